@@ -1,0 +1,1 @@
+"""The environments: physics, robot, tasks, and the single and vector env that run them."""

@@ -1,0 +1,25 @@
+"""The two goal rewards. Envs and wrappers share them, so that they agree to the last bit."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rlmanip.envs.geometry import length
+
+
+def goal_distance(achieved_goal: ArrayLike, desired_goal: ArrayLike) -> np.ndarray:
+    """Euclidean distance over the last axis, in float64 whatever the goals' type."""
+    achieved, desired = np.asarray(achieved_goal, np.float64), np.asarray(desired_goal, np.float64)
+    if not achieved.ndim or achieved.shape[-1:] != desired.shape[-1:]:
+        raise ValueError(
+            f"goals must be vectors of one size, not of shapes {achieved.shape} and {desired.shape}"
+        )
+    return length(achieved - desired)
+
+
+def sparse_reward(distance: np.ndarray, tolerance: float) -> np.ndarray:
+    """0 at the goal and -1 elsewhere."""
+    return (distance <= tolerance) - 1.0
+
+
+def dense_reward(distance: np.ndarray) -> np.ndarray:
+    return -distance

@@ -1,0 +1,105 @@
+"""Batched MuJoCo physics: the one module that steps the engine."""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+
+import mujoco
+import numpy as np
+from mujoco.batch import Batch, SimulationError
+
+Ids = np.ndarray | slice  # sorted env indices, or `_ALL`
+_ALL = slice(None)
+_NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
+_POSES_AND_VELOCITIES = int(mujoco.mjtStage.mjSTAGE_VEL)
+
+# MuJoCo's Python bindings keep its profiler on, with no switch. Reading the clock takes a
+# sixth of a step on models this small, so `step` unsets the C callback while it runs.
+_profiler_clock = ctypes.c_void_p.in_dll(
+    ctypes.CDLL("mujoco.dll" if sys.platform == "win32" else mujoco._functions.__file__),
+    "mjcb_time",
+)
+
+
+class Physics:
+    """`num_envs` simulations of one model, with its named parts as live `(num_envs, ...)` arrays.
+
+    `qpos`, `qvel` (by joint) and `mocap_position`, `mocap_quat` (by body) are state and may be
+    written. The others are outputs, current after every `step` and `refresh`. Copy what you keep.
+    """
+
+    def __init__(self, model: mujoco.MjModel, num_envs: int, num_threads: int, substeps: int):
+        self.model = model
+        self.num_envs = num_envs
+        self._substeps = substeps
+        self._batch = batch = Batch(model, num_envs, num_threads)
+        self._last_sound_state = batch.state.copy()
+
+        joints = [batch.joint(i) for i in range(model.njnt)]
+        bodies = [batch.body(i) for i in range(model.nbody)]
+        mocaps = {b.name: i for b, i in zip(bodies, model.body_mocapid, strict=True) if i >= 0}
+        self.all_qpos, self.all_qvel, self.ctrl = batch.qpos, batch.qvel, batch.ctrl
+        self.qpos = {joint.name: joint.qpos for joint in joints}
+        self.qvel = {joint.name: joint.qvel for joint in joints}
+        self.mocap_position = {name: batch.mocap_pos[:, i] for name, i in mocaps.items()}
+        self.mocap_quat = {name: batch.mocap_quat[:, i] for name, i in mocaps.items()}
+        self.body_position = {body.name: batch.xpos[:, body.id] for body in bodies}
+        self.body_quat = {body.name: batch.xquat[:, body.id] for body in bodies}
+        self.body_matrix = {body.name: batch.xmat[:, body.id] for body in bodies}
+        self.site_position = {model.site(i).name: batch.site_xpos[:, i] for i in range(model.nsite)}
+        self.sensor = {model.sensor(i).name: batch.sensor(i).data for i in range(model.nsensor)}
+
+    def step(self, ids: np.ndarray | None = None) -> np.ndarray:
+        """Advance `ids` (all if None) by one control step, and return the mask of diverged envs.
+
+        MuJoCo would silently reset a diverged env. Here it goes back to its last sound state.
+        """
+        batch = self._batch
+        diverged = np.zeros(self.num_envs, bool)
+        clock, _profiler_clock.value = _profiler_clock.value, None
+        try:
+            batch.step(ids, self._substeps, _POSES_AND_VELOCITIES)
+        except SimulationError as error:
+            diverged[error.ids] = True
+        else:
+            if not np.count_nonzero(batch.warning):
+                self._last_sound_state[:] = batch.state
+                return diverged
+        finally:
+            _profiler_clock.value = clock
+        diverged |= batch.warning.reshape(self.num_envs, -1).any(axis=1)
+        batch.warning[:] = 0
+        batch.state[diverged] = self._last_sound_state[diverged]
+        self._last_sound_state[:] = batch.state
+        batch.forward(diverged)
+        return diverged
+
+    def reset(self, ids: np.ndarray) -> None:
+        """Put `ids` at the model's keyframe. Write their start states, then call `refresh`."""
+        self._batch.reset(ids, 0, _NO_STAGE)
+
+    def refresh(self, ids: Ids = _ALL) -> None:
+        """Bring the outputs of `ids` up to date after their state was written."""
+        self._batch.forward(None if ids is _ALL else ids)
+        self._last_sound_state[ids] = self._batch.state[ids]
+
+    def get_state(self, ids: Ids = _ALL) -> np.ndarray:
+        """A copy of everything that the next step depends on, one row per env."""
+        return self._batch.state[ids].copy()
+
+    def set_state(self, state: np.ndarray, ids: Ids = _ALL) -> None:
+        expected = self._batch.state[ids].shape
+        if np.shape(state) != expected or not np.isfinite(state).all():
+            raise ValueError(f"the physics state must be finite and of shape {expected}")
+        self._batch.state[ids] = state
+        self.refresh(ids)
+
+    def overlaps(self, ids: np.ndarray) -> Iterator[tuple[str, str, float]]:
+        """The two geom names and the depth in metres of every contact in `ids`."""
+        data = mujoco.MjData(self.model)
+        for index in ids:
+            self._batch.get_data(int(index), data)
+            mujoco.mj_kinematics(self.model, data)
+            mujoco.mj_collision(self.model, data)
+            for (first, second), gap in zip(data.contact.geom, data.contact.dist, strict=True):
+                yield self.model.geom(first).name, self.model.geom(second).name, -float(gap)

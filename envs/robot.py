@@ -1,0 +1,165 @@
+"""The Fetch arm: turns actions into targets, reports its own state, and is placed at poses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlmanip.envs.geometry import length
+from rlmanip.envs.kinematics import arm_angles
+from rlmanip.envs.physics import Physics
+
+CONTROL_PERIOD = 0.04  # s
+YAW_LIMIT = 1.5 * np.pi  # rad, each way
+FULL_OPENING = 0.05  # m, per finger
+
+# Names in the stock model.
+TARGET = "robot0:mocap"
+GRIPPER = "robot0:gripper_link"
+GRIP = "robot0:grip"
+FINGERS = ("robot0:r_gripper_finger_link", "robot0:l_gripper_finger_link")
+FINGER_JOINTS = ("robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint")
+FIRST_ARM_JOINT = "robot0:shoulder_pan_joint"
+
+DOWN = np.array([1.0, 0.0, 1.0, 0.0])  # the gripper's orientation, not normalised
+
+Point = tuple[float, float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drive:
+    """How an action moves the target that the gripper is welded to, and how finely time is cut.
+
+    The target is the gripper's position + `gain` * action + `lead` * velocity + `lift` upwards.
+    """
+
+    substeps: int
+    time_constant: float  # s, of the weld
+    gain: float  # m
+    lead: float = 0.0  # s
+    lift: float = 0.0  # m
+    yaw_gain: float = 0.45  # rad
+
+
+# Fitted to the stock robot by benchmarks/calibrate.py.
+FAST_DRIVE = Drive(substeps=4, time_constant=0.03, gain=0.0618, lift=0.00013)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Arm:
+    """How a task sets the robot up."""
+
+    home: Point = (1.3419, 0.7491, 0.5347)  # m, the grip point at the start
+    base: Point = (0.6919, 0.7441, 0.0)  # m
+    workspace: tuple[Point, Point] | None = ((0.31, -0.45, 0.38), (0.96, 0.45, 1.0))  # from base
+    drive: Drive = FAST_DRIVE
+    moves_fingers: bool = True  # if not, they stay shut
+    turns_wrist: bool = False  # adds yaw as a fifth action
+    force_limit: float | None = None  # N; None keeps the stock arm's strength
+
+    @property
+    def start_bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """A box around the places where the grip point may start."""
+        return np.add(self.base, (0.31, -0.45, 0.415)), np.add(self.base, (0.83, 0.45, 0.98))
+
+
+class Robot:
+    """The arm in every simulation of a batch. Velocities are per control step, as in stock."""
+
+    def __init__(self, arm: Arm, sim: Physics):
+        self.arm = arm
+        self.position = sim.site_position[GRIP]
+        self._sim = sim
+        first = sim.model.joint(FIRST_ARM_JOINT).qposadr[0]
+        self._angles = sim.all_qpos[:, first : first + 7]
+        self._has_finger_joints = FINGER_JOINTS[0] in sim.qpos
+        if self._has_finger_joints:
+            self.fingers = sim.all_qpos[:, first + 7 : first + 9]
+            self._finger_rates = sim.all_qvel[:, first + 7 : first + 9]
+        else:
+            self.fingers = self._finger_rates = np.zeros((sim.num_envs, 2))
+        self._workspace = None if arm.workspace is None else np.add(arm.workspace, arm.base)[:, None]
+        self._lift = np.array([0.0, 0.0, arm.drive.lift])
+
+    @property
+    def velocity(self) -> np.ndarray:
+        return self._sim.sensor["grip_velocity"] * CONTROL_PERIOD
+
+    @property
+    def finger_velocity(self) -> np.ndarray:
+        return self._finger_rates * CONTROL_PERIOD
+
+    @property
+    def yaw(self) -> np.ndarray:
+        """`(n, 1)`, unwrapped: a quaternion composed from joint angles tells two turns apart."""
+        quat = self._sim.body_quat[GRIPPER]
+        return 2 * np.arctan2(quat[:, 3:] - quat[:, 1:2], quat[:, :1] + quat[:, 2:3])
+
+    @property
+    def yaw_velocity(self) -> np.ndarray:
+        return self._sim.sensor["grip_spin"][:, 2:] * CONTROL_PERIOD
+
+    @property
+    def is_grasping(self) -> np.ndarray:
+        """Whether the two fingers press on the task's object from opposite sides."""
+        sensor = self._sim.sensor
+        return np.add.reduce(sensor["right_force"] * sensor["left_force"], axis=1) < 0
+
+    @property
+    def contact_force(self) -> np.ndarray:
+        """How hard each finger and the palm press on the task's object, summed, in newtons."""
+        sensor = self._sim.sensor
+        forces = np.array((sensor["right_force"], sensor["left_force"], sensor["palm_force"]))
+        return np.add.reduce(length(forces))
+
+    def step(self, action: np.ndarray, ids: np.ndarray | None = None) -> np.ndarray:
+        """Carry out one action per env in `ids`, and return the mask of diverged envs."""
+        sim, arm, drive = self._sim, self.arm, self.arm.drive
+        target = drive.gain * action[:, :3] + sim.body_position[GRIPPER]
+        target += drive.lead * sim.sensor["grip_velocity"] + self._lift
+        if self._workspace is not None:
+            target = np.minimum(np.maximum(target, self._workspace[0]), self._workspace[1])
+        sim.mocap_position[TARGET][:] = target
+
+        if arm.turns_wrist:
+            yaw = self.yaw + drive.yaw_gain * action[:, 4:]
+            sim.mocap_quat[TARGET][:] = _down_at(np.minimum(np.maximum(yaw, -YAW_LIMIT), YAW_LIMIT))
+        else:
+            # As in stock, which aims only part of the way back to vertical.
+            np.add(sim.body_quat[GRIPPER], DOWN, out=sim.mocap_quat[TARGET])
+
+        if arm.moves_fingers:
+            np.add(self.fingers[:, ::-1], action[:, 3:4], out=sim.ctrl)  # left actuator first
+        diverged = sim.step(ids)
+        if self._has_finger_joints and not arm.moves_fingers:
+            self.fingers[:] = 0.0
+        return diverged
+
+    def can_reach(self, position: np.ndarray) -> np.ndarray:
+        return np.isfinite(arm_angles(position - self.arm.base, position[:, :1])[:, 0])
+
+    def place(
+        self, ids: np.ndarray, position: np.ndarray, yaw: np.ndarray, opening: np.ndarray
+    ) -> None:
+        """Put the grip point of freshly reset envs at `position`, at rest and pointing down."""
+        if self.arm.moves_fingers:
+            self.fingers[ids] = opening
+        away = (position != self.arm.home).any(axis=1) | (yaw[:, 0] != 0)
+        if not away.any():
+            return
+        ids, position, yaw = ids[away], position[away], yaw[away]
+        angles = arm_angles(position - self.arm.base, yaw)
+        if np.isnan(angles).any():
+            point = position[np.isnan(angles[:, 0])][0].round(4).tolist()
+            raise ValueError(f"gripper_position {point} is out of the arm's reach")
+        self._angles[ids] = angles
+        self._sim.all_qvel[ids] = 0.0
+        self._sim.mocap_position[TARGET][ids] = position + (0.0, 0.0, 0.02)
+        self._sim.mocap_quat[TARGET][ids] = _down_at(yaw)
+
+
+def _down_at(yaw: np.ndarray) -> np.ndarray:
+    """`DOWN` turned about the vertical: (cos, -sin, cos, sin) of half the yaw."""
+    return np.cos(0.5 * yaw + _DOWN_PHASES)
+
+
+_DOWN_PHASES = np.array([0.0, 0.5, 0.0, -0.5]) * np.pi

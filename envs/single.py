@@ -1,0 +1,68 @@
+"""The env that `gymnasium.make` returns: a batch of one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.error import ResetNeeded
+from numpy.typing import ArrayLike
+
+from rlmanip.envs.base import METADATA, TaskEnv
+from rlmanip.envs.task import Arrays
+from rlmanip.envs.validation import read_action, read_seed
+
+
+class FetchEnv(TaskEnv, gymnasium.Env):
+    """One episode at a time of `task`, given as "module:Class"."""
+
+    metadata = METADATA
+
+    def __init__(self, task: str, **arguments: Any):
+        # One thread: a threaded batch hangs when it is stepped after a fork.
+        super().__init__(task, 1, 1, arguments)
+        self._arguments = {"task": task, **arguments}
+        self.observation_space, self.action_space = self._single_spaces()
+        self._action_shape = self.action_space.shape
+
+    @property
+    def _np_random(self) -> np.random.Generator:  # type: ignore[override]
+        return self.batch.generators[0]
+
+    @_np_random.setter
+    def _np_random(self, generator: np.random.Generator) -> None:
+        self.batch.generators[0] = generator
+
+    def reset(
+        self, *, seed: int | None = None, options: Mapping[str, Any] | None = None
+    ) -> tuple[Arrays, dict[str, Any]]:
+        seed = read_seed(seed)
+        self.batch.reset(self.batch.everyone, [seed], options)
+        if seed is not None:
+            self._np_random_seed = seed
+        observation, _, info = self._report(np.zeros(1, bool))
+        return observation, info
+
+    def step(self, action: ArrayLike) -> tuple[Arrays, float, bool, bool, dict[str, Any]]:
+        if not self.batch.has_started:
+            raise ResetNeeded("call reset() before step()")
+        diverged = self.batch.robot.step(read_action(action, self._action_shape)[None])
+        observation, reward, info = self._report(diverged)
+        terminated = self.settings.terminate_on_success and info["is_success"]
+        return observation, reward, terminated, info["diverged"], info
+
+    def render(self) -> Any:
+        return self._renderer.render(0)
+
+    def close(self) -> None:
+        self._renderer.close()
+
+    def _report(self, diverged: np.ndarray) -> tuple[Arrays, float, dict[str, Any]]:
+        observation, reward, info = self._observe(diverged)
+        if self.render_mode == "human":
+            self.render()
+        return (
+            {key: rows[0] for key, rows in observation.items()},
+            reward.item(),
+            {key: values.item() for key, values in info.items()},
+        )

@@ -1,0 +1,133 @@
+"""What a task defines. Every method works on arrays with a leading batch axis."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+import mujoco
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rlmanip.envs.physics import Physics
+from rlmanip.envs.robot import FULL_OPENING, Arm, Robot
+from rlmanip.envs.validation import check_number
+
+Arrays = dict[str, np.ndarray]
+Bounds = tuple[ArrayLike, ArrayLike]
+
+_HOVER = np.array([0.0, 0.0, 0.07])  # m above the ready pose, clear of the object
+
+
+class Draws:
+    """The random numbers of one reset: a fixed-width block from each env's own generator.
+
+    Drawing the block up front is what lets env `i` of a batch replay a single env exactly.
+    """
+
+    WIDTH = 160
+
+    def __init__(self, generators: list[np.random.Generator]):
+        self._block = np.empty((len(generators), self.WIDTH))
+        for generator, row in zip(generators, self._block, strict=True):
+            generator.random(out=row)
+        self._used = 0
+
+    def __len__(self) -> int:
+        return len(self._block)
+
+    def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: int = 1) -> np.ndarray:
+        """`(n, size)` numbers between `low` and `high`."""
+        first, self._used = self._used, self._used + size
+        if self._used > self.WIDTH:
+            raise ValueError(f"a task may draw at most {self.WIDTH} numbers per reset")
+        return np.add(low, np.subtract(high, low) * self._block[:, first : self._used])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(ABC):
+    """A scene, a way to start episodes in it, and what to observe. Fields are env arguments.
+
+    A *start* is a dict of `(n, k)` arrays. It holds `goal`, `gripper_position`, `gripper_yaw`
+    and `gripper_opening`, which the env applies, and whatever else `place` needs.
+    """
+
+    tolerance: float = 0.05
+
+    horizon: ClassVar[int] = 50
+    stock_scene: ClassVar[str] = "reach.xml"  # the gymnasium-robotics scene to build on
+    stock_lift: ClassVar[float | None] = None  # the stock env's `gripper_extra_height`, if any
+    object_body: ClassVar[str | None] = None  # the body that the gripper works on
+    goal_body: ClassVar[str] = "goal"  # a mocap body that marks the goal in pictures
+    goal_scale: ClassVar[float] = 0.25  # a goal distance that counts as far
+
+    def __post_init__(self) -> None:
+        check_number("tolerance", self.tolerance, 1e-6, 1e3)
+
+    @property
+    def arm(self) -> Arm:
+        return Arm()
+
+    @abstractmethod
+    def build_scene(self, spec: mujoco.MjSpec) -> None:
+        """Add objects to the stock scene, the `goal_body` among them."""
+
+    def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:  # noqa: B027
+        """Adjust the shapes and contact pairs that fast physics derived from the scene."""
+
+    @property
+    @abstractmethod
+    def option_bounds(self) -> dict[str, Bounds]:
+        """The entries of a start that `reset(options=...)` may set, with their ranges."""
+
+    @abstractmethod
+    def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
+        """A random start. The env then overrides it with the `given` reset options."""
+
+    def place(self, sim: Physics, ids: np.ndarray, start: Arrays) -> None:  # noqa: B027
+        """Write the objects' part of a start into the simulations `ids`."""
+
+    @abstractmethod
+    def observe(self, sim: Physics, robot: Robot) -> Arrays:
+        """The named `(n, k)` parts of the observation, in order. None may depend on the goal."""
+
+    @abstractmethod
+    def achieved_goal(self, seen: Arrays) -> np.ndarray:
+        """The `(n, k)` goal that the observed state achieves."""
+
+    def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
+        """Goal-independent `(n,)` entries for `info`. `StagedReward` reads `reach_distance`
+        and `is_grasped`, where they are present.
+        """
+        return {}
+
+    def goal_marker(self, seen: Arrays, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The `(n, 3)` position and `(n, 1)` yaw of the `goal_body`."""
+        return goal, np.zeros((len(goal), 1))
+
+    def expert(self, seen: Arrays, goal: np.ndarray) -> np.ndarray:
+        """A scripted policy that reads its phase from the observation."""
+        raise NotImplementedError(f"{type(self).__name__} has no scripted expert")
+
+    def ready_pose(self, start: Arrays) -> Arrays:
+        """The gripper's part of a start that is ready for work: at the object, or holding it."""
+        raise NotImplementedError(f"{type(self).__name__} has no start-state curriculum")
+
+    def ease(self, start: Arrays, amount: np.ndarray) -> Arrays:
+        """Move the gripper up, over the object and down to `ready_pose`, by `(n, 1)` `amount`.
+
+        At 0 the start is unchanged, at 2/3 the gripper hovers, and at 1 it is ready.
+        """
+        ready = start | self.ready_pose(start)
+        rise, cross, descend = (
+            np.clip((amount - begin) / (end - begin), 0, 1)
+            for begin, end in ((0, 1 / 6), (1 / 6, 2 / 3), (2 / 3, 1))
+        )
+        here, there = start["gripper_position"], ready["gripper_position"]
+        hover = there + _HOVER
+        climb = np.maximum(hover - here, 0) * (0, 0, 1)
+        position = here + rise * climb + cross * (hover - here - climb) - descend * _HOVER
+        return start | {
+            "gripper_position": position,
+            "gripper_yaw": (1 - cross) * start["gripper_yaw"] + cross * ready["gripper_yaw"],
+            "gripper_opening": np.where(amount < 1, FULL_OPENING, ready["gripper_opening"]),
+        }

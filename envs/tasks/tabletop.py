@@ -1,0 +1,82 @@
+"""What Push, Slide and PickAndPlace share: a loose object on the table, seen as in stock Fetch."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import mujoco
+import numpy as np
+
+from rlmanip.envs.geometry import euler_angles, length
+from rlmanip.envs.physics import Physics
+from rlmanip.envs.robot import CONTROL_PERIOD, Robot
+from rlmanip.envs.task import Arrays, Draws, Task
+
+OBJECT = "object0"
+OBJECT_JOINT = "object0:joint"
+CLEARANCE = 0.1  # m, the least distance from the object to the gripper's home
+_CANDIDATES = 64
+
+
+def add_goal_ball(spec: mujoco.MjSpec) -> None:
+    goal = spec.worldbody.add_body(name="goal", mocap=True)
+    goal.add_geom(size=(0.02, 0, 0), rgba=(0.1, 0.8, 0.25, 0.7), contype=0, conaffinity=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tabletop(Task):
+    """The goal is the object's position."""
+
+    object_body = OBJECT
+    object_height: ClassVar[float] = 0.4249  # m, of its centre at rest
+    object_spread: ClassVar[float] = 0.15  # m, each way from the gripper's home
+    goal_spread: ClassVar[float] = 0.15  # m, each way
+
+    def build_scene(self, spec: mujoco.MjSpec) -> None:
+        add_goal_ball(spec)
+        spec.body(OBJECT).pos = (1.25, 0.53, self.object_height)
+        spec.geom(OBJECT).rgba = (0.9, 0.35, 0.1, 1)
+        spec.delete(spec.site(OBJECT))
+        spec.add_sensor(
+            name="object_spin",
+            type=mujoco.mjtSensor.mjSENS_FRAMEANGVEL,
+            objtype=mujoco.mjtObj.mjOBJ_XBODY,
+            objname=OBJECT,
+        )
+
+    def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
+        # Rejection sampling, with a fixed number of tries and a corner as the last resort.
+        spread, count = self.object_spread, len(draws)
+        tries = draws.uniform(-spread, spread, 2 * _CANDIDATES).reshape(count, _CANDIDATES, 2)
+        tries[:, -1] = spread
+        offset = tries[np.arange(count), (length(tries) >= CLEARANCE).argmax(axis=1)]
+        return {
+            "object_position": self._on_table(offset),
+            "goal": self._on_table(draws.uniform(-self.goal_spread, self.goal_spread, 2)),
+        }
+
+    def place(self, sim: Physics, ids: np.ndarray, start: Arrays) -> None:
+        sim.qpos[OBJECT_JOINT][ids, :3] = start["object_position"]
+
+    def observe(self, sim: Physics, robot: Robot) -> Arrays:
+        position, gripper_velocity = sim.body_position[OBJECT], robot.velocity
+        return {
+            "gripper_position": robot.position,
+            "object_position": position,
+            "object_offset": position - robot.position,
+            "finger_positions": robot.fingers,
+            "object_rotation": euler_angles(sim.body_matrix[OBJECT]),
+            "object_velocity": sim.qvel[OBJECT_JOINT][:, :3] * CONTROL_PERIOD - gripper_velocity,
+            "object_spin": sim.sensor["object_spin"] * CONTROL_PERIOD,
+            "gripper_velocity": gripper_velocity,
+            "finger_velocities": robot.finger_velocity,
+        }
+
+    def achieved_goal(self, seen: Arrays) -> np.ndarray:
+        return seen["object_position"]
+
+    def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
+        return {"reach_distance": length(seen["object_offset"])}
+
+    def _on_table(self, offset: np.ndarray) -> np.ndarray:
+        """The object's resting positions at `(n, 2)` offsets from the gripper's home."""
+        return np.hstack([offset + self.arm.home[:2], np.full((len(offset), 1), self.object_height)])

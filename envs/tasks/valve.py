@@ -1,0 +1,147 @@
+"""FetchValve: find a valve, take hold of its T-handle and turn it to a goal angle."""
+
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from rlmanip import assets
+from rlmanip.envs.geometry import length
+from rlmanip.envs.physics import Physics
+from rlmanip.envs.robot import CONTROL_PERIOD, YAW_LIMIT, Arm, Robot
+from rlmanip.envs.task import Arrays, Bounds, Draws, Task
+from rlmanip.envs.validation import check_number
+
+MOUNT, STEM = "valve:mount", "valve:stem"
+CENTRE = np.array([1.3, 0.75, 0.53])  # m, of the handle
+SPREAD = np.array([0.12, 0.12, 0.0])  # m, each way
+SHORTEST_TURN, LONGEST_TURN = 0.5, np.pi  # rad
+FULL_TURN = 2 * np.pi
+_SINE_AND_COSINE = np.array([0, np.pi / 2])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Valve(Task):
+    """The goal is the handle's unwrapped angle, anticlockwise from the x axis seen from above."""
+
+    tolerance: float = 0.1  # rad
+    handle_length: float = 0.12  # m, tip to tip
+    handle_thickness: float = 0.024  # m
+    friction_torque: float = 0.5  # N m, to break away and to keep turning
+    damping: float = 0.2  # N m s/rad
+    force_limit: float = 200.0  # N, along each axis
+
+    object_body = "valve:handle"
+    goal_body = "valve:goal"
+    goal_scale = np.pi
+
+    def __post_init__(self) -> None:
+        check_number("tolerance", self.tolerance, 1e-6, 2.5)
+        check_number("handle_length", self.handle_length, 0.06, 0.3)
+        check_number("handle_thickness", self.handle_thickness, 0.016, 0.05)
+        check_number("friction_torque", self.friction_torque, 0, 1e4)
+        check_number("damping", self.damping, 0, 1e3)
+        check_number("force_limit", self.force_limit, 1, 1e4)
+
+    @property
+    def arm(self) -> Arm:
+        return Arm(turns_wrist=True, force_limit=self.force_limit)
+
+    def build_scene(self, spec: mujoco.MjSpec) -> None:
+        valve = mujoco.MjSpec.from_file(str(assets.DIRECTORY / "valve.xml"))
+        radius = self.handle_thickness / 2
+        end = self.handle_length / 2 - radius
+        valve.geom("handle").fromto = (-end, 0, 0, end, 0, 0)
+        valve.geom("handle_tip").pos[0] = end
+        valve.geom("handle").size[0], valve.geom("handle_tip").size[0] = radius, 1.05 * radius
+        valve.joint("stem").frictionloss = self.friction_torque
+        valve.joint("stem").damping[0] = self.damping
+        spec.attach(valve, prefix="valve:", frame=spec.worldbody.add_frame(pos=CENTRE))
+
+    @property
+    def option_bounds(self) -> dict[str, Bounds]:
+        return {
+            "goal": (-FULL_TURN, FULL_TURN),
+            "valve_angle": (-FULL_TURN, FULL_TURN),
+            "valve_position": (CENTRE - SPREAD, CENTRE + SPREAD),
+            "gripper_position": self.arm.start_bounds,
+        }
+
+    def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
+        shortest = max(SHORTEST_TURN, 1.1 * self.tolerance)  # no episode starts solved
+        turn = np.copysign(draws.uniform(shortest, LONGEST_TURN), draws.uniform(-1, 1))
+        angle = draws.uniform(-np.pi, np.pi)
+        angle = given.get("valve_angle", given["goal"] - turn if "goal" in given else angle)
+        goal = given.get("goal", angle + turn)
+        if (np.abs(goal - angle) > FULL_TURN).any():
+            raise ValueError("goal is out of reach: it is more than a full turn from valve_angle")
+        above = CENTRE + draws.uniform(-SPREAD + (0, 0, 0.06), SPREAD + (0, 0, 0.14), 3)
+        return {
+            "valve_position": CENTRE + draws.uniform(-SPREAD, SPREAD, 3),
+            "valve_angle": angle,
+            "goal": goal,
+            "gripper_position": above,
+        }
+
+    def place(self, sim: Physics, ids: np.ndarray, start: Arrays) -> None:
+        sim.mocap_position[MOUNT][ids] = start["valve_position"]
+        sim.qpos[STEM][ids] = start["valve_angle"]
+
+    def observe(self, sim: Physics, robot: Robot) -> Arrays:
+        position, angle, yaw = sim.mocap_position[MOUNT], sim.qpos[STEM], robot.yaw
+        return {
+            "gripper_position": robot.position,
+            "valve_position": position,
+            "valve_offset": position - robot.position,
+            "finger_positions": robot.fingers,
+            "gripper_yaw": yaw,
+            "valve_angle": angle,
+            # The handle looks the same after half a turn, hence the doubled angle.
+            "handle_alignment": np.sin(2 * (angle - yaw) + _SINE_AND_COSINE),
+            "gripper_velocity": robot.velocity,
+            "finger_velocities": robot.finger_velocity,
+            "yaw_velocity": robot.yaw_velocity,
+            "valve_velocity": sim.qvel[STEM] * CONTROL_PERIOD,
+        }
+
+    def achieved_goal(self, seen: Arrays) -> np.ndarray:
+        return seen["valve_angle"]
+
+    def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
+        return {
+            "reach_distance": length(seen["valve_offset"]),
+            "is_grasped": robot.is_grasping,
+            "contact_force": robot.contact_force,
+        }
+
+    def goal_marker(self, seen: Arrays, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return seen["valve_position"], goal
+
+    def ready_pose(self, start: Arrays) -> Arrays:
+        return {
+            "gripper_position": start["valve_position"],
+            "gripper_yaw": _nearest_grip(start["valve_angle"]),
+            "gripper_opening": np.full_like(start["goal"], self.handle_thickness / 2 - 0.001),
+        }
+
+    def expert(self, seen: Arrays, goal: np.ndarray) -> np.ndarray:
+        offset, yaw = seen["valve_offset"], seen["gripper_yaw"]
+        to_turn = goal - seen["valve_angle"]
+        twist = _nearest_grip(seen["valve_angle"] - yaw)
+        overshoot = np.abs(yaw + twist + to_turn) > YAW_LIMIT + self.tolerance
+        twist = twist - np.pi * np.sign(to_turn) * overshoot  # grip it the other way round
+
+        lined_up = (length(offset[:, :2])[:, None] < 0.02) & (np.abs(twist) < 0.5)
+        around = lined_up & (np.abs(offset[:, 2:]) < 0.012)
+        gap = seen["finger_positions"].sum(axis=1, keepdims=True)
+        holding = around & (gap < self.handle_thickness + 0.012)
+        clear = offset[:, 2:] < -0.04
+        move = offset + np.where(lined_up, 0, (0, 0, 0.06))
+        move[:, :2] *= lined_up | clear
+        wrist = np.where(holding, to_turn, twist * (lined_up | clear))
+        return np.clip(np.hstack([move / 0.04, np.where(around, -1, 1), wrist / 0.35]), -1, 1)
+
+
+def _nearest_grip(angle: np.ndarray) -> np.ndarray:
+    """The smallest yaw that lines the fingers up with a handle at `angle`."""
+    return (angle + np.pi / 2) % np.pi - np.pi / 2

@@ -1,0 +1,27 @@
+"""FetchValveGrasped: turn a valve whose handle is already held."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlmanip.envs.task import Arrays, Bounds, Draws
+from rlmanip.envs.tasks.valve import Valve
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValveGrasped(Valve):
+    @property
+    def option_bounds(self) -> dict[str, Bounds]:
+        bounds = super().option_bounds
+        del bounds["gripper_position"]
+        return bounds
+
+    def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
+        start = super().sample_start(draws, given) | given
+        return start | self.ready_pose(start)
+
+    def ease(self, start: Arrays, amount: np.ndarray) -> Arrays:
+        """Start with part of the turn done, up to 1.5 tolerances short of the goal."""
+        to_turn = start["goal"] - start["valve_angle"]
+        turned = amount * np.sign(to_turn) * np.maximum(np.abs(to_turn) - 1.5 * self.tolerance, 0)
+        return start | {key: start[key] + turned for key in ("valve_angle", "gripper_yaw")}

@@ -1,0 +1,33 @@
+"""Scripted experts as callables on raw observations."""
+
+from collections.abc import Callable, Mapping
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from rlmanip.envs.base import TaskEnv
+
+
+def expert(
+    env_or_id: str | gymnasium.Env | VectorEnv,
+) -> Callable[[Mapping[str, np.ndarray]], np.ndarray]:
+    """The task's scripted expert: a function from an observation, single or batched, to actions.
+
+    It keeps no state. Pass the env, not its id, if you changed the task's arguments.
+    """
+    env = (gymnasium.make(env_or_id) if isinstance(env_or_id, str) else env_or_id).unwrapped
+    if isinstance(env, VectorEnv) and hasattr(env, "env_fns"):  # sync or async vectorisation
+        env = env.env_fns[0]().unwrapped
+    if not isinstance(env, TaskEnv):
+        raise ValueError(f"only RLManip tasks have a scripted expert, and {env} is not one")
+    task, layout = env.task, env.observation_layout
+
+    def act(observation: Mapping[str, np.ndarray]) -> np.ndarray:
+        state = np.asarray(observation["observation"], np.float64)
+        rows = state.reshape(-1, state.shape[-1])
+        goal = np.reshape(observation["desired_goal"], (len(rows), -1))
+        actions = task.expert({name: rows[:, span] for name, span in layout.items()}, goal)
+        return actions.astype(np.float32).reshape(*state.shape[:-1], -1)
+
+    return act
