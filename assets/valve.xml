@@ -34,7 +34,7 @@
       <geom class="trim" material="steel" size="0.03" fromto="0 -0.15 -0.126 0 -0.15 -0.13"/>
 
       <body name="handle">
-        <inertial pos="0 0 0" mass="0.3" diaginertia="0.002 0.002 0.002"/>
+        <inertial pos="0 0 0" mass="0.3" diaginertia="0.0004 0.0004 0.0004"/>
         <!-- MuJoCo's default joint friction creeps under half the set torque; this stiff one holds. -->
         <joint name="stem" axis="0 0 1" solimpfriction="0.9999 0.9999 0.001"/>
         <geom class="solid" name="handle" material="red_paint" size="0.012" fromto="-0.05 0 0 0.05 0 0"/>

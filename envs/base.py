@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from rlmanip.envs.batch import EpisodeBatch
-from rlmanip.envs.goals import dense_reward, goal_distance, sparse_reward
+from rlmanip.envs.goals import DENSE_BOUNDS, SPARSE_BOUNDS, dense_reward, goal_distance, sparse_reward
 from rlmanip.envs.rendering import RENDER_MODES, Renderer
 from rlmanip.envs.robot import CONTROL_PERIOD
 from rlmanip.envs.task import Arrays, Task
@@ -57,6 +57,7 @@ class TaskEnv:
         self.task = task_class(**{k: v for k, v in arguments.items() if k in own})
         self.settings = settings = Settings(**{k: v for k, v in arguments.items() if k in shared})
         self.tolerance = float(self.task.tolerance)
+        self.reward_bounds = DENSE_BOUNDS if settings.reward_type == "dense" else SPARSE_BOUNDS
         self.render_mode = settings.render_mode
         self.batch = EpisodeBatch(self.task, settings.physics, num_envs, num_threads)
         self.observation_layout = self.batch.layout

@@ -5,6 +5,9 @@ from numpy.typing import ArrayLike
 
 from rlmanip.envs.geometry import length
 
+SPARSE_BOUNDS = (-1.0, 0.0)
+DENSE_BOUNDS = (-np.inf, 0.0)
+
 
 def goal_distance(achieved_goal: ArrayLike, desired_goal: ArrayLike) -> np.ndarray:
     """Euclidean distance over the last axis, in float64 whatever the goals' type."""

@@ -1,14 +1,16 @@
 """Reshapes the stock Fetch model, with a task's scene, into the model that is simulated."""
 
-import itertools
 from dataclasses import replace
 
 import mujoco
 import numpy as np
 
 from rlmanip import assets
+from rlmanip.envs.contacts import list_contacts, use_primitive_shapes
 from rlmanip.envs.kinematics import arm_angles
 from rlmanip.envs.robot import (
+    BASE,
+    PALM,
     CONTROL_PERIOD,
     DOWN,
     FINGER_JOINTS,
@@ -22,12 +24,8 @@ from rlmanip.envs.robot import (
 )
 from rlmanip.envs.task import Task
 
-BASE = "robot0:base_link"
-PALM = GRIPPER  # the stock model names each link's geom after it
-
-_HARD = [0.99, 0.99, 0.001, 0.5, 2]  # solimp
-_STALL_FORCE = 29000.0  # N, of the unscaled arm under a full action
-_GRIP_FORCE = 200.0
+_STALL_FORCE = 32600.0  # N, of the unscaled arm under a full action
+_STOCK_FINGERS_AT = 200.0  # N, the force limit at which the fingers have their stock strength
 _Object = mujoco.mjtObj
 
 
@@ -79,9 +77,9 @@ def fast_model(task: Task) -> tuple[mujoco.MjModel, Arm]:
     arm = task.arm
     spec = _simulated_spec(task, arm)
     fix_body(spec)
-    _simplify_gripper(spec, arm)
+    use_primitive_shapes(spec, arm)
     _strip_looks(spec)
-    _list_contacts(spec)
+    list_contacts(spec)
     task.tune_fast_scene(spec)
     if arm.force_limit is not None:
         _limit_strength(spec, arm.force_limit)
@@ -127,18 +125,6 @@ def _simulated_spec(task: Task, arm: Arm) -> mujoco.MjSpec:
     return spec
 
 
-def _simplify_gripper(spec: mujoco.MjSpec, arm: Arm) -> None:
-    palm = spec.geom(PALM)
-    palm.type, palm.meshname = mujoco.mjtGeom.mjGEOM_BOX, ""
-    palm.pos, palm.size = (-0.092, 0, 0), (0.061, 0.059, 0.036)
-    if not arm.moves_fingers:
-        for joint in FINGER_JOINTS:
-            spec.delete(spec.joint(joint))
-        spec.delete(spec.geom(FINGERS[1]))
-        both = spec.geom(FINGERS[0])
-        both.pos[1], both.size[1] = -0.0159, 0.0149
-
-
 def _strip_looks(spec: mujoco.MjSpec) -> None:
     """Drop all that only rendering needs: MuJoCo would move it in every substep."""
     for geom in spec.geoms:
@@ -152,44 +138,6 @@ def _strip_looks(spec: mujoco.MjSpec) -> None:
         spec.delete(exclusion)
 
 
-def _list_contacts(spec: mujoco.MjSpec) -> None:
-    """Name the pairs that can touch, which spares MuJoCo its search for them."""
-    for index, geom in enumerate(spec.geoms):
-        geom.name = geom.name or f"geom{index}"
-    gripper = [geom for geom in spec.geoms if geom.name in (*FINGERS, PALM)]
-    scene = [geom for geom in spec.geoms if geom not in gripper]
-    for hand, thing in itertools.product(gripper, scene):
-        if thing.name != "floor":
-            _add_pair(spec, hand, thing)
-    for first, second in itertools.combinations(scene, 2):
-        if first.parent != second.parent and (_is_loose(first) or _is_loose(second)):
-            _add_pair(spec, first, second)
-    for geom in spec.geoms:
-        geom.contype = geom.conaffinity = 0
-
-
-def _is_loose(geom: mujoco.MjsGeom) -> bool:
-    return any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in geom.parent.joints)
-
-
-def _add_pair(spec: mujoco.MjSpec, first: mujoco.MjsGeom, second: mujoco.MjsGeom) -> None:
-    """A pair with the parameters that MuJoCo would mix from its geoms. The table is harder,
-    to make up for the long substeps.
-    """
-    slide, spin, roll = np.maximum(first.friction, second.friction)
-    on_table = "table" in (first.name, second.name)
-    spec.add_pair(
-        name=f"{first.name} on {second.name}",
-        geomname1=first.name,
-        geomname2=second.name,
-        condim=max(first.condim, second.condim),
-        friction=(slide, slide, spin, roll, roll),
-        margin=first.margin + second.margin,
-        solref=(first.solref + second.solref) / 2,
-        solimp=_HARD if on_table else (first.solimp + second.solimp) / 2,
-    )
-
-
 def _limit_strength(spec: mujoco.MjSpec, force_limit: float) -> None:
     """Make the arm stall at `force_limit` newtons along each axis.
 
@@ -201,9 +149,9 @@ def _limit_strength(spec: mujoco.MjSpec, force_limit: float) -> None:
         body.mass *= scale
         body.inertia *= scale
         for joint in body.joints:
-            factor = force_limit / _GRIP_FORCE if joint.name in FINGER_JOINTS else scale
+            factor = force_limit / _STOCK_FINGERS_AT if joint.name in FINGER_JOINTS else scale
             joint.armature *= factor
             joint.damping *= factor
             joint.stiffness *= factor
     for servo in spec.actuators:
-        servo.set_to_position(kp=servo.gainprm[0] * force_limit / _GRIP_FORCE)
+        servo.set_to_position(kp=servo.gainprm[0] * force_limit / _STOCK_FINGERS_AT)

@@ -14,7 +14,8 @@ FULL_OPENING = 0.05  # m, per finger
 
 # Names in the stock model.
 TARGET = "robot0:mocap"
-GRIPPER = "robot0:gripper_link"
+BASE = "robot0:base_link"
+GRIPPER = PALM = "robot0:gripper_link"  # the body, and its geom
 GRIP = "robot0:grip"
 FINGERS = ("robot0:r_gripper_finger_link", "robot0:l_gripper_finger_link")
 FINGER_JOINTS = ("robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint")
@@ -40,8 +41,10 @@ class Drive:
     yaw_gain: float = 0.45  # rad
 
 
-# Fitted to the stock robot by benchmarks/calibrate.py.
-FAST_DRIVE = Drive(substeps=4, time_constant=0.03, gain=0.0618, lift=0.00013)
+# Fitted to the stock robot by benchmarks/calibrate.py. Stock moves 2% faster with its fingers
+# shut, because only then does it aim from up-to-date poses.
+DRIVE = Drive(substeps=4, time_constant=0.03, gain=0.0621, lift=0.00012)
+SHUT_FINGERS_DRIVE = Drive(substeps=4, time_constant=0.03, gain=0.064, lift=0.00018)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +53,8 @@ class Arm:
 
     home: Point = (1.3419, 0.7491, 0.5347)  # m, the grip point at the start
     base: Point = (0.6919, 0.7441, 0.0)  # m
-    workspace: tuple[Point, Point] | None = ((0.31, -0.45, 0.38), (0.96, 0.45, 1.0))  # from base
-    drive: Drive = FAST_DRIVE
+    workspace: tuple[Point, Point] | None = ((0.36, -0.45, 0.38), (1.2, 0.45, 1.0))  # from base
+    drive: Drive = DRIVE
     moves_fingers: bool = True  # if not, they stay shut
     turns_wrist: bool = False  # adds yaw as a fifth action
     force_limit: float | None = None  # N; None keeps the stock arm's strength
@@ -59,7 +62,7 @@ class Arm:
     @property
     def start_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """A box around the places where the grip point may start."""
-        return np.add(self.base, (0.31, -0.45, 0.415)), np.add(self.base, (0.83, 0.45, 0.98))
+        return np.add(self.base, (0.36, -0.45, 0.415)), np.add(self.base, (0.83, 0.45, 0.98))
 
 
 class Robot:
@@ -115,7 +118,9 @@ class Robot:
         """Carry out one action per env in `ids`, and return the mask of diverged envs."""
         sim, arm, drive = self._sim, self.arm, self.arm.drive
         target = drive.gain * action[:, :3] + sim.body_position[GRIPPER]
-        target += drive.lead * sim.sensor["grip_velocity"] + self._lift
+        target += self._lift
+        if drive.lead:
+            target += drive.lead * sim.sensor["grip_velocity"]
         if self._workspace is not None:
             target = np.minimum(np.maximum(target, self._workspace[0]), self._workspace[1])
         sim.mocap_position[TARGET][:] = target

@@ -64,5 +64,5 @@ class FetchEnv(TaskEnv, gymnasium.Env):
         return (
             {key: rows[0] for key, rows in observation.items()},
             reward.item(),
-            {key: values.item() for key, values in info.items()},
+            {key: rows.item() if rows.ndim == 1 else rows[0] for key, rows in info.items()},
         )

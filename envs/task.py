@@ -95,8 +95,8 @@ class Task(ABC):
         """The `(n, k)` goal that the observed state achieves."""
 
     def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
-        """Goal-independent `(n,)` entries for `info`. `StagedReward` reads `reach_distance`
-        and `is_grasped`, where they are present.
+        """Goal-independent entries for `info`. `StagedReward` reads `reach_distance`,
+        `is_grasped` and `coast`, where they are present.
         """
         return {}
 

@@ -166,7 +166,7 @@ def _masked(info: Arrays, mask: np.ndarray | None = None) -> dict[str, Any]:
     """An info in Gymnasium's vector form: `_key` says for which envs `key` holds a value."""
     masked = {}
     for key, values in info.items():
-        masked[key] = values if mask is None else values * mask
+        masked[key] = values if mask is None else (values.T * mask).T
         masked["_" + key] = np.ones(len(values), bool) if mask is None else mask.copy()
     return masked
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlmanip.envs.geometry import direction, length, limit_norm
-from rlmanip.envs.robot import Arm
+from rlmanip.envs.robot import SHUT_FINGERS_DRIVE, Arm
 from rlmanip.envs.task import Arrays, Bounds
 from rlmanip.envs.tasks.tabletop import Tabletop
 
@@ -19,7 +19,7 @@ class Push(Tabletop):
 
     @property
     def arm(self) -> Arm:
-        return Arm(home=(1.3628, 0.7491, 0.416), moves_fingers=False)
+        return Arm(home=(1.3628, 0.7491, 0.416), drive=SHUT_FINGERS_DRIVE, moves_fingers=False)
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:
@@ -31,4 +31,33 @@ class Push(Tabletop):
         return {"gripper_position": position - STAND_OFF * direction(start["goal"] - position)}
 
     def expert(self, seen: Arrays, goal: np.ndarray) -> np.ndarray:
-        return np.zeros((len(goal), 4))
+        way = (goal - seen["object_position"])[:, :2]
+        distance, ahead = length(way)[:, None], direction(way)
+        behind, aside = line_up(seen, ahead)
+        push = np.minimum(distance + behind - 0.045, 0.025) * ahead - 1.2 * aside
+        lined_up = (behind > 0.03) & (length(aside)[:, None] < 0.01 + 0.2 * behind)
+        action = push_or_go_round(seen, push / 0.04, lined_up, -STAND_OFF * ahead)
+        return action * (distance > 0.4 * self.tolerance)
+
+
+def line_up(seen: Arrays, ahead: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far the gripper is behind the object along `ahead`, and its offset from that line."""
+    offset = seen["object_offset"][:, :2]
+    behind = (offset * ahead).sum(axis=1, keepdims=True)
+    return behind, behind * ahead - offset
+
+
+def push_or_go_round(
+    seen: Arrays, push: np.ndarray, lined_up: np.ndarray, station: np.ndarray
+) -> np.ndarray:
+    """The action `push` where lined up. Elsewhere, a move to `station`, measured from the object:
+    straight there if that passes clear of the object, and over it if not.
+    """
+    offset, height = seen["object_offset"][:, :2], -seen["object_offset"][:, 2:]
+    way = offset + station
+    nearest = np.clip((offset * direction(way)).sum(axis=1), 0, length(way))[:, None]
+    blocked = ~lined_up & (length(nearest * direction(way) - offset)[:, None] < 0.05)
+    may_move = ~blocked | (height > 0.035) | (length(offset)[:, None] > 0.085)
+    across = np.where(lined_up & (height < 0.015), push, may_move * way / 0.04)
+    vertical = np.clip((0.06 * blocked - height) / 0.035, -1, 1)
+    return np.hstack([limit_norm(across), vertical, np.zeros_like(vertical)])

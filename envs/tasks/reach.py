@@ -7,7 +7,7 @@ import numpy as np
 
 from rlmanip.envs.geometry import direction, length
 from rlmanip.envs.physics import Physics
-from rlmanip.envs.robot import Arm, Robot
+from rlmanip.envs.robot import SHUT_FINGERS_DRIVE, Arm, Robot
 from rlmanip.envs.task import Arrays, Bounds, Draws, Task
 from rlmanip.envs.tasks.tabletop import add_goal_ball
 
@@ -20,7 +20,7 @@ class Reach(Task):
 
     @property
     def arm(self) -> Arm:
-        return Arm(home=(1.3418, 0.7491, 0.5347), base=(0.6918, 0.7441, 0), moves_fingers=False)
+        return Arm(home=(1.3418, 0.7491, 0.5347), base=(0.6918, 0.7441, 0), drive=SHUT_FINGERS_DRIVE, moves_fingers=False)
 
     def build_scene(self, spec: mujoco.MjSpec) -> None:
         add_goal_ball(spec)

@@ -28,6 +28,7 @@ class Tabletop(Task):
 
     object_body = OBJECT
     object_height: ClassVar[float] = 0.4249  # m, of its centre at rest
+    object_sink: ClassVar[float] = 0.00201  # m that it would sink into the soft fast table
     object_spread: ClassVar[float] = 0.15  # m, each way from the gripper's home
     goal_spread: ClassVar[float] = 0.15  # m, each way
 
@@ -42,6 +43,9 @@ class Tabletop(Task):
             objtype=mujoco.mjtObj.mjOBJ_XBODY,
             objname=OBJECT,
         )
+
+    def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
+        spec.pair(f"table on {OBJECT}").margin = self.object_sink
 
     def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
         # Rejection sampling, with a fixed number of tries and a corner as the last resort.

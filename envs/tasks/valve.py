@@ -28,7 +28,7 @@ class Valve(Task):
     handle_length: float = 0.12  # m, tip to tip
     handle_thickness: float = 0.024  # m
     friction_torque: float = 0.5  # N m, to break away and to keep turning
-    damping: float = 0.2  # N m s/rad
+    damping: float = 0.4  # N m s/rad
     force_limit: float = 200.0  # N, along each axis
 
     object_body = "valve:handle"
@@ -57,6 +57,14 @@ class Valve(Task):
         valve.joint("stem").frictionloss = self.friction_torque
         valve.joint("stem").damping[0] = self.damping
         spec.attach(valve, prefix="valve:", frame=spec.worldbody.add_frame(pos=CENTRE))
+
+    def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
+        """Make friction and damping act as stated at any size, despite the long substeps."""
+        stem, substep = spec.joint(STEM), CONTROL_PERIOD / self.arm.drive.substeps
+        # The contact solver sees only inertia. A light stem would creep, and let fingers sink in.
+        stem.armature = 0.001 * self.friction_torque + 0.4 * substep * self.damping
+        inertia = stem.armature + spec.body(self.object_body).inertia[2]
+        stem.solref_friction = (0, -(1 / substep + self.damping / inertia))  # stops in one substep
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:

@@ -3,6 +3,8 @@
 import gymnasium
 from gymnasium.envs.registration import get_env_id, parse_env_id
 
+VECTOR_ENTRY_POINT = "rlmanip.envs.vector:FetchVectorEnv"
+
 _BUILT_IN_TASKS = {
     "Reach": "reach",
     "Push": "push",
@@ -20,7 +22,7 @@ def register(env_id: str, task: str, max_episode_steps: int = 50) -> None:
         gymnasium.register(
             get_env_id(namespace, name + suffix, version),
             entry_point="rlmanip.envs.single:FetchEnv",
-            vector_entry_point="rlmanip.envs.vector:FetchVectorEnv",
+            vector_entry_point=VECTOR_ENTRY_POINT,
             max_episode_steps=max_episode_steps,
             kwargs={"task": task, "reward_type": reward_type},
         )

@@ -1,0 +1,263 @@
+"""Proximal policy optimisation (Schulman et al., 2017) for continuous actions.
+
+python baselines/ppo_continuous.py --env-id RLManip/FetchValve-v0
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlmanip.experiment import GoalFlags, Run, UsageError, limited, main, task_name, with_defaults
+from rlmanip.experiment.training_envs import TrainingEnvs
+
+
+@dataclass
+class Args(GoalFlags):
+    """Train PPO. Flags that default to None get their value from the env: see `defaults`."""
+
+    torch_deterministic: bool = True
+    """use only deterministic cuDNN kernels"""
+    cuda: bool = False
+    """learn on the GPU, if there is one; networks this small are faster on the CPU"""
+    total_timesteps: int | None = limited(None, 1)
+    """env steps to train for, rounded up to whole rollouts"""
+    learning_rate: float | None = limited(None, 0)
+    """Adam's learning rate"""
+    num_envs: int | None = limited(None, 1, 65_536)
+    """envs that run side by side"""
+    num_steps: int | None = limited(None, 1, 1_000_000)
+    """steps of each env per rollout"""
+    anneal_lr: bool = True
+    """lower the learning rate linearly to zero"""
+    gamma: float | None = limited(None, 0, 1)
+    """discount factor"""
+    gae_lambda: float | None = limited(None, 0, 1)
+    """lambda of generalised advantage estimation"""
+    num_minibatches: int | None = limited(None, 1)
+    """minibatches per epoch"""
+    update_epochs: int | None = limited(None, 1)
+    """passes over each rollout"""
+    norm_adv: bool = True
+    """standardise the advantages"""
+    clip_coef: float = limited(0.2, 0)
+    """how far the probability ratio may move"""
+    clip_vloss: bool = False
+    """clip the value's change by the same amount"""
+    ent_coef: float = 0.0
+    """weight of the entropy bonus"""
+    vf_coef: float = limited(0.5, 0)
+    """weight of the value loss"""
+    max_grad_norm: float = limited(0.5, 0)
+    """longest gradient allowed"""
+    target_kl: float | None = limited(None, 0)
+    """end an update early once the policy has moved this far"""
+    hidden_size: int | None = limited(None, 1, 8192)
+    """units per hidden layer"""
+    num_layers: int = limited(2, 1, 64)
+    """hidden layers"""
+    init_log_std: float | None = limited(None, -10, 3)
+    """log of the first exploration noise, for actions in [-1, 1]"""
+
+
+def defaults(task: str | None) -> dict[str, Any]:
+    """Settings for an RLManip task, or with None, for any other env."""
+    if task is None:
+        return dict(
+            total_timesteps=500_000, num_envs=16, num_steps=128, num_minibatches=8,
+            update_epochs=10, learning_rate=6e-4, gamma=0.99, gae_lambda=0.95,
+            hidden_size=64, init_log_std=-0.7,
+        )  # fmt: skip
+    shared = dict(
+        total_timesteps=600_000, num_envs=64, num_steps=32, num_minibatches=4,
+        update_epochs=5, learning_rate=1e-3, gamma=0.93, gae_lambda=0.8,
+        hidden_size=128, init_log_std=-0.7, reward="staged", curriculum="none",
+    )  # fmt: skip
+    return shared
+
+
+class Normalizer(nn.Module):
+    """Standardises with the running moments of all that it has been updated with."""
+
+    mean: Tensor
+    variance: Tensor
+    std: Tensor
+    clip = 10.0
+
+    def __init__(self, size: int):
+        super().__init__()
+        self.count = 0
+        self.register_buffer("mean", torch.zeros(size))
+        self.register_buffer("variance", torch.ones(size))
+        self.register_buffer("std", torch.ones(size))
+
+    def update(self, batch: Tensor) -> None:
+        self.count += len(batch)
+        share, shift = len(batch) / self.count, batch.mean(0) - self.mean
+        self.mean += share * shift
+        self.variance.lerp_(batch.var(0, correction=0) + (1 - share) * shift**2, share)
+        # The floor keeps an input that was constant in training from blowing up later.
+        self.std = self.variance.sqrt().clamp(min=0.01)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ((x - self.mean) / self.std).clamp(-self.clip, self.clip)
+
+
+def mlp(inputs: int, outputs: int, output_gain: float, args: Any) -> nn.Sequential:
+    def linear(fan_in: int, fan_out: int, gain: float) -> nn.Linear:
+        layer = nn.Linear(fan_in, fan_out)
+        nn.init.orthogonal_(layer.weight, gain)
+        nn.init.zeros_(layer.bias)
+        return layer
+
+    network = nn.Sequential()
+    for fan_in in [inputs] + [args.hidden_size] * (args.num_layers - 1):
+        network.extend([linear(fan_in, args.hidden_size, 2**0.5), nn.ELU()])
+    return network.append(linear(args.hidden_size, outputs, output_gain))
+
+
+class Agent(nn.Module):
+    """A Gaussian policy and a critic. Both read normalised observations, and the critic
+    predicts standardised returns, so that no setting depends on the env's units.
+    """
+
+    def __init__(self, observation_size: int, action_size: int, args: Any):
+        super().__init__()
+        self.normalize = Normalizer(observation_size)
+        self.returns = Normalizer(1)
+        self.actor = mlp(observation_size, action_size, 0.01, args)
+        self.critic = mlp(observation_size, 1, 0.1, args)
+        self.log_std = nn.Parameter(torch.full((action_size,), args.init_log_std))
+
+    def value(self, x: Tensor) -> Tensor:
+        return self.critic(x).squeeze(-1) * self.returns.std + self.returns.mean
+
+    def log_prob(self, x: Tensor, action: Tensor) -> Tensor:
+        """Up to a constant, which cancels in PPO's ratio."""
+        noise = (action - self.actor(x)) / self.log_std.exp()
+        return -0.5 * noise.square().sum(-1) - self.log_std.sum()
+
+    def entropy(self) -> Tensor:
+        return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum()
+
+
+class Rollout(NamedTuple):
+    """Tensors of shape `(num_steps, num_envs, ...)`."""
+
+    observation: Tensor
+    action: Tensor
+    reward: Tensor
+    next_observation: Tensor
+    terminated: Tensor
+    truncated: Tensor
+
+
+@torch.no_grad()
+def collect(agent: Agent, envs: TrainingEnvs, num_steps: int) -> Rollout:
+    device, steps = agent.log_std.device, []
+    noises = torch.randn(num_steps, envs.num_envs, envs.action_size, device=device)
+    for noise in noises * agent.log_std.exp():
+        observation = envs.observation
+        mean = agent.actor(agent.normalize(torch.as_tensor(observation, device=device)))
+        action = (mean + noise).cpu().numpy()
+        steps.append((observation, action, *envs.step(action)))
+    columns = (np.array(column, np.float32) for column in zip(*steps, strict=True))
+    return Rollout(*(torch.as_tensor(column, device=device) for column in columns))
+
+
+def estimate_advantages(
+    rollout: Rollout, value: Tensor, next_value: Tensor, gamma: float, gae_lambda: float
+) -> Tensor:
+    """Generalised advantage estimation. A time limit ends the sum, but not the value."""
+    advantage = rollout.reward + gamma * (1 - rollout.terminated) * next_value - value
+    carry = gamma * gae_lambda * (1 - rollout.terminated) * (1 - rollout.truncated)
+    for step in reversed(range(len(advantage) - 1)):
+        advantage[step] += carry[step] * advantage[step + 1]
+    return advantage
+
+
+def update(
+    agent: Agent, optimizer: torch.optim.Optimizer, rollout: Rollout, args: Any
+) -> dict[str, Tensor]:
+    with torch.no_grad():
+        x, action = agent.normalize(rollout.observation), rollout.action
+        value, next_value = agent.value(x), agent.value(agent.normalize(rollout.next_observation))
+        advantage = estimate_advantages(rollout, value, next_value, args.gamma, args.gae_lambda)
+        returns = (advantage + value).reshape(-1, 1)
+        explained_variance = 1 - advantage.var() / returns.var()
+        agent.returns.update(returns)
+        target, old_value = agent.returns(returns), agent.returns(value.reshape(-1, 1))
+        x, action, advantage = x.flatten(0, 1), action.flatten(0, 1), advantage.flatten()
+        old_log_prob = agent.log_prob(x, action)
+        if args.norm_adv:
+            advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+
+    parameters, clip = list(agent.parameters()), args.clip_coef
+    for _ in range(args.update_epochs):
+        for rows in torch.randperm(len(x), device=x.device).tensor_split(args.num_minibatches):
+            inputs, gain = x[rows], advantage[rows]
+            log_ratio = agent.log_prob(inputs, action[rows]) - old_log_prob[rows]
+            ratio = log_ratio.exp()
+            policy_loss = -torch.min(gain * ratio, gain * ratio.clamp(1 - clip, 1 + clip)).mean()
+
+            prediction = agent.critic(inputs)
+            error = (prediction - target[rows]).square()
+            if args.clip_vloss:
+                clipped = prediction.clamp(old_value[rows] - clip, old_value[rows] + clip)
+                error = torch.max(error, (clipped - target[rows]).square())
+            value_loss = 0.5 * error.mean()
+
+            entropy = agent.entropy()
+            optimizer.zero_grad()
+            (policy_loss + args.vf_coef * value_loss - args.ent_coef * entropy).backward()
+            nn.utils.clip_grad_norm_(parameters, args.max_grad_norm, foreach=True)
+            optimizer.step()
+
+        approx_kl = (ratio - 1 - log_ratio).mean()
+        if args.target_kl is not None and approx_kl > args.target_kl:
+            break
+
+    # Last, so that the update saw the inputs that the rollout's actions were drawn from.
+    agent.normalize.update(rollout.observation.flatten(0, 1))
+    losses = {
+        "value_loss": value_loss,
+        "policy_loss": policy_loss,
+        "entropy": entropy,
+        "old_approx_kl": -log_ratio.mean(),
+        "approx_kl": approx_kl,
+        "clipfrac": ((ratio - 1).abs() > clip).float().mean(),
+        "explained_variance": explained_variance,
+    }
+    return {f"losses/{name}": loss.detach() for name, loss in losses.items()}
+
+
+def train(flags: Args) -> dict[str, Any]:
+    args: Any = with_defaults(flags, defaults(task_name(flags.env_id)))
+    batch_size = args.num_envs * args.num_steps
+    if not 2 * args.num_minibatches <= batch_size <= 10**7:
+        raise UsageError("--num-envs x --num-steps must be from 2 x --num-minibatches to 10^7")
+    iterations = math.ceil(args.total_timesteps / batch_size)
+
+    torch.manual_seed(args.seed)
+    torch.backends.cudnn.deterministic = args.torch_deterministic
+    device = "cuda" if args.cuda and torch.cuda.is_available() else "cpu"
+
+    run = Run(args, iterations * batch_size, args.num_envs)
+    agent = Agent(run.envs.observation_size, run.envs.action_size, args).to(device)
+    optimizer = torch.optim.Adam(agent.parameters(), args.learning_rate, eps=1e-5, fused=True)
+    policy = nn.Sequential(agent.normalize, agent.actor)
+    with run:
+        for iteration in range(iterations):
+            learning_rate = args.learning_rate * (1 - args.anneal_lr * iteration / iterations)
+            optimizer.param_groups[0]["lr"] = learning_rate
+            losses = update(agent, optimizer, collect(agent, run.envs, args.num_steps), args)
+            run.log(losses | {"charts/learning_rate": learning_rate})
+            run.update(policy)
+        return run.finish(policy)
+
+
+if __name__ == "__main__":
+    main(train, Args)

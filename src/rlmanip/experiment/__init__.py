@@ -1,0 +1,7 @@
+"""The plumbing that baseline scripts call: flags, envs, the run folder, logs and evaluation."""
+
+from rlmanip.experiment.flags import GoalFlags, RunFlags, UsageError, limited, main, with_defaults
+from rlmanip.experiment.making import task_name
+from rlmanip.experiment.run import Run
+
+__all__ = ["GoalFlags", "Run", "RunFlags", "UsageError", "limited", "main", "task_name", "with_defaults"]

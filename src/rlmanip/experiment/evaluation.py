@@ -1,0 +1,60 @@
+"""The one evaluation protocol: a deterministic policy on the plain env, on held-out seeds."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from rlmanip.wrappers.autoreset import OutcomeReader
+
+# Training seeds lie in [10^9, 3 * 10^9), so these are never trained on. Neither are the small
+# seeds that people try by hand.
+EVALUATION_SEED = 3 * 10**9
+_LONGEST_EPISODE = 100_000  # steps, for envs without a time limit
+
+
+def training_seed(seed: int) -> int:
+    """The first env's seed. Runs are spaced out, because env `i` adds `i` to it."""
+    return 10**9 + seed * 100_003 % (19 * 10**8)
+
+
+def success_of(info: dict[str, Any]) -> np.ndarray | None:
+    """Each env's success flag, under either of the keys in common use."""
+    flags = info.get("is_success", info.get("success"))
+    return None if flags is None else flags.astype(bool)
+
+
+class Score(NamedTuple):
+    returns: np.ndarray
+    successes: np.ndarray | None  # at each episode's last step; None if the env reports none
+
+    @property
+    def mean_return(self) -> float:
+        return float(self.returns.mean())
+
+    @property
+    def success_rate(self) -> float | None:
+        return None if self.successes is None else float(self.successes.mean())
+
+
+def evaluate(
+    policy: Callable[[Any], Any], envs: VectorEnv, rounds: int = 1, seed: int = EVALUATION_SEED
+) -> Score:
+    """Play `rounds` episodes in each env. Episode `i` has the seed `seed + i`."""
+    returns = np.zeros((rounds, envs.num_envs))
+    successes, reports_success = np.zeros((rounds, envs.num_envs), bool), False
+    for index in range(rounds):
+        observation, _ = envs.reset(seed=seed + index * envs.num_envs)
+        outcomes, playing = OutcomeReader(envs), np.ones(envs.num_envs, bool)
+        for _ in range(_LONGEST_EPISODE):
+            observation, reward, terminated, truncated, info = envs.step(policy(observation))
+            ended = terminated | truncated
+            returns[index] += reward * playing
+            success = success_of(outcomes.read(observation, ended, info).info)
+            if success is not None:
+                successes[index, playing], reports_success = success[playing], True
+            playing &= ~ended
+            if not playing.any():
+                break
+    return Score(returns.ravel(), successes.ravel() if reports_success else None)

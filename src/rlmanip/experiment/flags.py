@@ -1,0 +1,117 @@
+"""The flags that scripts share, and how a script is started."""
+
+import ast
+import contextlib
+import dataclasses
+import json
+import re
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+import tyro
+
+
+class UsageError(ValueError):
+    """A mistake in a script's flags. It is printed as one message, without a traceback."""
+
+
+def parse_env_kwargs(words: list[str]) -> dict[str, Any]:
+    """One JSON or Python dict, or `key=value` words."""
+    text = " ".join(words).strip()
+    if text.startswith("{"):
+        parsed = _literal(text)
+        if isinstance(parsed, dict):
+            return parsed
+    elif all(re.fullmatch(r"\w+=.+", word) for word in words if word):
+        return {key: _literal(value) for key, value in (w.split("=", 1) for w in words if w)}
+    raise ValueError(f"give key=value pairs or one JSON object, not {text!r}")
+
+
+def _literal(text: str) -> Any:
+    for parse in (json.loads, ast.literal_eval):
+        with contextlib.suppress(ValueError, SyntaxError):
+            return parse(text)
+    return text
+
+
+EnvKwargs = Annotated[
+    dict[str, Any],
+    tyro.constructors.PrimitiveConstructorSpec(
+        nargs="*",
+        metavar="KEY=VALUE...",
+        instance_from_str=parse_env_kwargs,
+        is_instance=lambda value: isinstance(value, dict),
+        str_from_instance=lambda value: [json.dumps(value)],
+    ),
+]
+
+
+def limited(default: Any, low: float, high: float = sys.float_info.max) -> Any:
+    """A dataclass field for a numeric flag that `main` checks against its range."""
+    return dataclasses.field(default=default, metadata={"range": (low, high)})
+
+
+@dataclasses.dataclass
+class RunFlags:
+    env_id: str = "RLManip/FetchValve-v0"
+    """a registered id, or module:Id to import a module that registers it"""
+    env_kwargs: EnvKwargs = dataclasses.field(default_factory=dict)
+    """arguments for the env: key=value pairs, or one JSON object"""
+    seed: int = limited(1, 0, 2**32 - 1)
+    """seed of the experiment"""
+    exp_name: str = Path(sys.argv[0]).stem
+    """name of the experiment"""
+    run_dir: Path | None = None
+    """folder for the results; by default a new one under runs/"""
+    evaluations: int = limited(20, 1, 10_000)
+    """how many times to evaluate during training"""
+    eval_episodes: int | None = limited(None, 1, 10_000)
+    """episodes per evaluation, and five times as many in the last: 200 on RLManip envs, else 10"""
+    capture_video: bool = False
+    """record the evaluated policy into videos/ in the run folder"""
+    save_model: bool = True
+    """write policy.safetensors into the run folder"""
+    track: bool = False
+    """mirror the logs to Weights & Biases"""
+    wandb_project_name: str = "rlmanip"
+    """the Weights & Biases project"""
+    wandb_entity: str | None = None
+    """the Weights & Biases team"""
+    upload_model: bool = False
+    """upload the run folder to a private Hugging Face repository"""
+    hf_entity: str | None = None
+    """the Hugging Face user or organisation; by default the one logged in"""
+
+
+@dataclasses.dataclass
+class GoalFlags(RunFlags):
+    reward: Literal["sparse", "dense", "staged"] | None = None
+    """the reward to train on, in a goal env; evaluation always uses the env's own"""
+    curriculum: Literal["none", "thesis", "adaptive", "reverse"] | None = None
+    """easier starts early in training, in an RLManip env; evaluation never has them"""
+
+
+Flags = TypeVar("Flags", bound=RunFlags)
+
+
+def with_defaults(args: Flags, defaults: Mapping[str, Any]) -> Flags:
+    """Fill in the flags that the user left unset."""
+    unset = {name: value for name, value in defaults.items() if getattr(args, name) is None}
+    return dataclasses.replace(args, **unset)
+
+
+def main(train: Callable[[Flags], object], flags: type[Flags]) -> None:
+    """Parse the command line into `flags` and call `train` with them."""
+    args = tyro.cli(flags)
+    try:
+        for field in dataclasses.fields(args):
+            value, limits = getattr(args, field.name), field.metadata.get("range")
+            if limits and value is not None and not limits[0] <= value <= limits[1]:
+                most = "" if limits[1] == sys.float_info.max else f" and at most {limits[1]}"
+                flag = "--" + field.name.replace("_", "-")
+                raise UsageError(f"{flag} must be at least {limits[0]}{most}, not {value}")
+        train(args)
+    except UsageError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,103 @@
+"""Makes the envs that scripts train and evaluate on, and explains what goes wrong."""
+
+import difflib
+import importlib
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from rlmanip.experiment.flags import UsageError
+from rlmanip.registration import VECTOR_ENTRY_POINT
+from rlmanip.wrappers import vector
+from rlmanip.wrappers.base import is_goal_space
+
+_STOCK_FETCH = re.compile(r"(Fetch(?:Reach|Push|Slide|PickAndPlace)(?:Dense)?)-v\d")
+_REWARDS = {
+    "sparse": vector.SparseReward,
+    "dense": vector.DenseReward,
+    "staged": vector.StagedReward,
+}
+
+
+def find_spec(env_id: str) -> EnvSpec:
+    module, _, name = env_id.strip().rpartition(":")
+    stock = _STOCK_FETCH.fullmatch(name)
+    if module or stock:
+        sys.path.append(str(Path.cwd()))  # a script's path starts at its own folder
+        try:
+            importlib.import_module(module or "gymnasium_robotics")
+        except ImportError as error:
+            raise UsageError(f"cannot import the module of {env_id!r}: {error}") from None
+    if name in gymnasium.registry:
+        return gymnasium.registry[name]
+    ids = {known.lower(): known for known in gymnasium.registry}
+    guesses = [
+        *difflib.get_close_matches(f"rlmanip/{name.lower()}", ids, n=1, cutoff=0.85),
+        *difflib.get_close_matches(name.lower(), ids, n=1),
+    ]
+    hint = f"Did you mean {ids[guesses[0]]}?" if guesses else "Try RLManip/FetchValve-v0."
+    raise UsageError(f"there is no env {name!r}. {hint}")
+
+
+def task_name(env_id: str) -> str | None:
+    """The class name of an RLManip env's task, such as "Valve". None for any other env."""
+    spec = find_spec(env_id)
+    if spec.vector_entry_point != VECTOR_ENTRY_POINT:
+        return None
+    return spec.kwargs["task"].rpartition(":")[2]
+
+
+def make_plain(env_id: str, env_kwargs: Mapping[str, Any], num_envs: int) -> VectorEnv:
+    """A vector env with no training aids, which resets an env in the step that ends it."""
+    spec, mode = find_spec(env_id), {"autoreset_mode": AutoresetMode.SAME_STEP}
+    try:
+        if task_name(env_id):
+            return gymnasium.make_vec(spec, num_envs, **{**env_kwargs, **mode})
+        return gymnasium.make_vec(spec, num_envs, "sync", mode, **env_kwargs)
+    except (AssertionError, ImportError, TypeError, ValueError, gymnasium.error.Error) as error:
+        stock = _STOCK_FETCH.fullmatch(spec.id)
+        if stock and isinstance(error, AssertionError):
+            reason = "the stock Fetch envs fail an assertion on MuJoCo 3.12 and newer"
+        else:
+            reason = str(error).partition(" was raised from the environment creator")[0]
+        instead = f". Use RLManip/{stock[1]}-v0, which replaces it." if stock else ""
+        raise UsageError(f"cannot make {spec.id}: {reason}{instead}") from None
+
+
+def add_aids(envs: VectorEnv, reward: str | None, curriculum: str | None, steps: int) -> VectorEnv:
+    """Wrap `envs` in a reward and in a curriculum paced for a run of `steps` env steps."""
+    try:
+        if curriculum and curriculum != "none":
+            horizon = envs.spec and envs.spec.max_episode_steps or 50
+            episodes = steps / envs.num_envs / horizon
+            # The thesis's help fades over half of the run. The others wait for successes.
+            pace = episodes / 2 if curriculum == "thesis" else episodes / 8
+            envs = vector.StartStateCurriculum(envs, curriculum, max(round(pace), 1))
+        return _REWARDS[reward](envs) if reward else envs
+    except ValueError as error:
+        raise UsageError(f"--reward and --curriculum do not fit this env: {error}") from None
+
+
+def check_kind(envs: VectorEnv, actions: type[spaces.Space]) -> None:
+    """Refuse an env whose actions are not `actions`, or whose observations are not vectors."""
+    name = envs.spec.id if envs.spec else str(envs)
+    action_space, observation_space = envs.single_action_space, envs.single_observation_space
+    if not isinstance(action_space, actions):
+        wanted = "continuous" if actions is spaces.Box else "discrete"
+        example = "RLManip/FetchValve-v0 or Pendulum-v1" if actions is spaces.Box else "CartPole-v1"
+        script = "ppo_continuous" if isinstance(action_space, spaces.Box) else "ppo_discrete"
+        raise UsageError(
+            f"this script needs {wanted} actions, and {name} has {action_space}. "
+            f"Use baselines/{script}.py for it, or try --env-id {example}."
+        )
+    if not (isinstance(observation_space, spaces.Box) or is_goal_space(observation_space)):
+        raise UsageError(
+            f"this script needs Box or goal observations, and {name} has {observation_space}"
+        )

@@ -1,0 +1,103 @@
+"""Policy files: a list of layers in safetensors. Loading needs no torch and runs no code."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from rlmanip.wrappers.flatten import flatten_goal
+
+FORMAT_VERSION = 1
+FILE_NAME = "policy.safetensors"
+
+# The closed set of layers. Each maps `(n, k)` inputs, and the layer's arrays by name, to outputs.
+LAYERS: dict[str, Callable[..., np.ndarray]] = {
+    "linear": lambda x, weight, bias: x @ weight.T + bias,
+    "affine": lambda x, scale, shift: x * scale + shift,
+    "standardize": lambda x, mean, std: (x - mean) / std,
+    "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    "relu": lambda x: np.maximum(x, 0),
+    "elu": lambda x: np.maximum(x, np.exp(np.minimum(x, 0)) - 1),
+    "tanh": np.tanh,
+}
+
+Layer = tuple[str, dict[str, np.ndarray]]
+
+
+@dataclass
+class Policy:
+    """A function from a raw observation, single or batched, to the deterministic action.
+
+    Attributes:
+        input_shape: of one observation, after `flatten_goal` if it is a goal dict.
+        action_shape: of one action.
+    """
+
+    layers: list[Layer]
+    input_shape: tuple[int, ...]
+    action_shape: tuple[int, ...]
+    env_id: str = ""
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+
+    def __call__(self, observation: Any) -> np.ndarray:
+        x = flatten_goal(observation) if isinstance(observation, Mapping) else observation
+        x = np.asarray(x, np.float32)
+        batch_shape = x.shape[: x.ndim - len(self.input_shape)]
+        if x.shape != batch_shape + self.input_shape:
+            raise ValueError(
+                f"this policy, trained on {self.env_id}, reads inputs of shape "
+                f"{self.input_shape}; the observation gives {x.shape}"
+            )
+        x = x.reshape(-1, int(np.prod(self.input_shape)))
+        for kind, arrays in self.layers:
+            x = LAYERS[kind](x, **arrays)
+        return x.reshape(batch_shape + self.action_shape)[()]
+
+    def save(self, path: Path) -> None:
+        description = {
+            "format_version": FORMAT_VERSION,
+            "env_id": self.env_id,
+            "env_kwargs": self.env_kwargs,
+            "input_shape": self.input_shape,
+            "action_shape": self.action_shape,
+            "layers": [{"kind": kind, "arrays": list(arrays)} for kind, arrays in self.layers],
+        }
+        tensors = {
+            f"{index}.{name}": np.ascontiguousarray(array)
+            for index, (_, arrays) in enumerate(self.layers)
+            for name, array in arrays.items()
+        }
+        path.write_bytes(safetensors.numpy.save(tensors, {"rlmanip": json.dumps(description)}))
+
+
+def load_policy(path: str | os.PathLike[str]) -> Policy:
+    """Load a policy file, or the one in a run folder."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        path /= FILE_NAME
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no policy file at {path}")
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            description = json.loads((file.metadata() or {})["rlmanip"])
+            if description["format_version"] > FORMAT_VERSION:
+                raise ValueError(
+                    f"{path} has policy format {description['format_version']}, and this RLManip "
+                    f"reads up to {FORMAT_VERSION}: upgrade RLManip"
+                )
+            layers = [
+                (layer["kind"], {name: file.get_tensor(f"{i}.{name}") for name in layer["arrays"]})
+                for i, layer in enumerate(description["layers"])
+            ]
+        shapes = tuple(description["input_shape"]), tuple(description["action_shape"])
+        policy = Policy(layers, *shapes, description["env_id"], description["env_kwargs"])
+        policy(np.zeros(policy.input_shape))  # unknown layers and missing arrays fail here
+    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+        raise ValueError(f"{path} is damaged or not an RLManip policy file: {error!r}") from None
+    return policy

@@ -1,0 +1,56 @@
+"""Untangles Gymnasium's three autoreset modes, once."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+
+class Outcome(NamedTuple):
+    """What each env's action led to, as if no env had been reset."""
+
+    observation: Any
+    info: dict[str, Any]
+    is_transition: np.ndarray  # false where the step only reset the env
+
+
+class OutcomeReader:
+    """Follows a vector env. Show it every reset and every step."""
+
+    def __init__(self, envs: VectorEnv):
+        mode = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._resets_on_next_step = AutoresetMode(mode) is AutoresetMode.NEXT_STEP
+        self._about_to_reset = np.zeros(envs.num_envs, bool)
+
+    def reset(self, mask: np.ndarray | None = None) -> None:
+        self._about_to_reset[slice(None) if mask is None else mask] = False
+
+    def read(self, observation: Any, ended: np.ndarray, info: dict[str, Any]) -> Outcome:
+        is_transition = ~self._about_to_reset
+        self._about_to_reset = ended & self._resets_on_next_step
+        if "final_obs" in info:
+            mask = info["_final_obs"]
+            observation = _with_rows(observation, mask, info["final_obs"][mask])
+            info = _with_final_entries(info, info["final_info"], mask)
+        return Outcome(observation, info, is_transition)
+
+
+def _with_rows(batch: Any, mask: np.ndarray, rows: Any) -> Any:
+    if isinstance(batch, Mapping):
+        return {key: _with_rows(batch[key], mask, [row[key] for row in rows]) for key in batch}
+    batch = batch.copy()
+    batch[mask] = np.array(list(rows))
+    return batch
+
+
+def _with_final_entries(info: dict[str, Any], final: dict[str, Any], mask: np.ndarray) -> Any:
+    merged = dict(info)
+    for key, values in final.items():
+        if key not in info:
+            merged[key] = values
+        elif isinstance(values, dict):
+            merged[key] = _with_final_entries(info[key], values, mask)
+        else:
+            merged[key] = np.where(mask, values.T, info[key].T).T
+    return merged

@@ -1,0 +1,31 @@
+"""The start-state curriculum's interface. The env applies it at every reset."""
+
+import numpy as np
+
+from rlmanip.envs.curriculum import Curriculum
+from rlmanip.wrappers.base import AnyEnv, GoalWrapper
+
+
+class StartState(GoalWrapper):
+    """Easier starts early in training. Each env has its own progress, from 0 to 1.
+
+    Args:
+        kind: "thesis" starts some episodes near or holding the object, and fades them out.
+            "adaptive" starts the gripper part of the way to the object, further back after each
+            success and nearer after each failure. "reverse" does the same along the path of the
+            task's scripted expert.
+        episodes: episodes per env ("thesis") or straight successes (the others) until help ends.
+        probability: the share of starts that get help at first.
+    """
+
+    def __init__(
+        self, env: AnyEnv, kind: str = "thesis", episodes: int = 100, probability: float = 0.5
+    ):
+        super().__init__(env, kind=kind, episodes=episodes, probability=probability)
+        batch = self._task_env().batch
+        batch.curriculum = Curriculum(kind, episodes, probability, np.zeros(len(batch.everyone)))
+
+    @property
+    def curriculum(self) -> Curriculum:
+        """The live setting. Write to its `progress` to skip ahead or go back."""
+        return self.env.unwrapped.batch.curriculum

@@ -1,0 +1,31 @@
+"""A goal observation as one vector: what `FlattenGoal` emits and saved policies read."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from gymnasium import spaces
+
+
+def flatten_goal(observation: Mapping[str, np.ndarray]) -> np.ndarray:
+    """`observation`, the desired goal, and the desired minus the achieved goal, as float32.
+
+    A network learns much faster from the difference than from the two goals.
+    """
+    desired = np.asarray(observation["desired_goal"], np.float32)
+    way = desired - np.asarray(observation["achieved_goal"], np.float32)
+    return np.concatenate((observation["observation"], desired, way), axis=-1, dtype=np.float32)
+
+
+def flat_goal_space(space: spaces.Dict) -> spaces.Box:
+    keys = ("observation", "desired_goal", "achieved_goal")
+    if set(space.keys()) != set(keys) or any(len(space[key].shape or ()) != 1 for key in keys):
+        raise ValueError(f"FlattenGoal needs exactly the vectors {keys}, not {space}")
+    state, desired, achieved = (_bounds(space[key]) for key in keys)
+    low, high = np.hstack([state, desired, desired - achieved[::-1]])
+    return spaces.Box(low, high)
+
+
+def _bounds(space: spaces.Space) -> np.ndarray:
+    if isinstance(space, spaces.Box):
+        return np.array([space.low, space.high], np.float32)
+    return np.full((2, *(space.shape or ())), [[-np.inf], [np.inf]], np.float32)
