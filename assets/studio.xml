@@ -2,7 +2,7 @@
 <mujoco model="studio">
   <asset>
     <texture name="sky" type="skybox" builtin="gradient" rgb1="0.96 0.97 0.99" rgb2="0.72 0.78 0.86" width="32" height="32"/>
-    <material name="ground" rgba="0.62 0.66 0.72 1" specular="0"/>
+    <material name="ground" rgba="0.55 0.58 0.63 1" specular="0" emission="0.55"/>
     <material name="wood" rgba="0.8 0.72 0.6 1" specular="0.05"/>
   </asset>
 

@@ -17,7 +17,7 @@ from rlmanip.experiment.training_envs import TrainingEnvs
 
 @dataclass
 class Args(GoalFlags):
-    """Train PPO. Flags that default to None get their value from the env: see `defaults`."""
+    """Train PPO. Flags that default to None get their value from the env: see the tables below."""
 
     torch_deterministic: bool = True
     """use only deterministic cuDNN kernels"""
@@ -26,7 +26,7 @@ class Args(GoalFlags):
     total_timesteps: int | None = limited(None, 1)
     """env steps to train for, rounded up to whole rollouts"""
     learning_rate: float | None = limited(None, 0)
-    """Adam's learning rate"""
+    """AdamW's learning rate"""
     num_envs: int | None = limited(None, 1, 65_536)
     """envs that run side by side"""
     num_steps: int | None = limited(None, 1, 1_000_000)
@@ -47,7 +47,7 @@ class Args(GoalFlags):
     """how far the probability ratio may move"""
     clip_vloss: bool = False
     """clip the value's change by the same amount"""
-    ent_coef: float = 0.0
+    ent_coef: float | None = limited(None, -1, 1)
     """weight of the entropy bonus"""
     vf_coef: float = limited(0.5, 0)
     """weight of the value loss"""
@@ -55,28 +55,42 @@ class Args(GoalFlags):
     """longest gradient allowed"""
     target_kl: float | None = limited(None, 0)
     """end an update early once the policy has moved this far"""
+    kl_budget: float | None = limited(None, 0)
+    """slow the actor's learning rate while updates move the policy further than this; 0 never does"""
+    initial_gamma: float | None = limited(None, 0, 1)
+    """the discount factor rises from this to --gamma: near rewards are the easiest to learn from"""
+    weight_decay: float | None = limited(None, 0)
+    """AdamW's weight decay"""
+    bounds_coef: float = limited(0.02, 0)
+    """weight of the penalty on mean actions outside [-1, 1], where noise would not explore"""
     hidden_size: int | None = limited(None, 1, 8192)
     """units per hidden layer"""
-    num_layers: int = limited(2, 1, 64)
+    num_layers: int | None = limited(None, 1, 64)
     """hidden layers"""
     init_log_std: float | None = limited(None, -10, 3)
     """log of the first exploration noise, for actions in [-1, 1]"""
 
 
-def defaults(task: str | None) -> dict[str, Any]:
-    """Settings for an RLManip task, or with None, for any other env."""
-    if task is None:
-        return dict(
-            total_timesteps=500_000, num_envs=16, num_steps=128, num_minibatches=8,
-            update_epochs=10, learning_rate=6e-4, gamma=0.99, gae_lambda=0.95,
-            hidden_size=64, init_log_std=-0.7,
-        )  # fmt: skip
-    shared = dict(
-        total_timesteps=600_000, num_envs=64, num_steps=32, num_minibatches=4,
-        update_epochs=5, learning_rate=1e-3, gamma=0.93, gae_lambda=0.8,
-        hidden_size=128, init_log_std=-0.7, reward="staged", curriculum="none",
-    )  # fmt: skip
-    return shared
+# fmt: off
+OTHER_ENVS = dict(
+    total_timesteps=400_000, num_envs=16, num_steps=128, num_minibatches=8, update_epochs=10,
+    learning_rate=1e-3, kl_budget=0.03, weight_decay=0.01, ent_coef=0.0, init_log_std=-0.7,
+    initial_gamma=0.97, gamma=0.99, gae_lambda=0.95, num_layers=2, hidden_size=64,
+)
+RLMANIP_ENVS = dict(
+    total_timesteps=500_000, num_envs=64, num_steps=32, num_minibatches=4, update_epochs=6,
+    learning_rate=3e-3, kl_budget=0.05, weight_decay=0.1, ent_coef=0.0, init_log_std=-0.4,
+    initial_gamma=0.88, gamma=0.96, gae_lambda=0.75, num_layers=3, hidden_size=64, reward="staged",
+)
+BY_TASK: dict[str, dict[str, Any]] = {
+    "Valve": dict(total_timesteps=400_000, curriculum="thesis", episode_steps=25),
+    "ValveGrasped": dict(total_timesteps=150_000, episode_steps=25),
+    "Reach": dict(total_timesteps=40_000, episode_steps=10),
+    "PickAndPlace": dict(total_timesteps=600_000, curriculum="reverse", episode_steps=25),
+    "Push": dict(total_timesteps=1_200_000, curriculum="reverse", episode_steps=30, num_envs=128, num_minibatches=8),
+    "Slide": dict(total_timesteps=7_000_000, curriculum="thesis", episode_steps=22),
+}
+# fmt: on
 
 
 class Normalizer(nn.Module):
@@ -85,11 +99,11 @@ class Normalizer(nn.Module):
     mean: Tensor
     variance: Tensor
     std: Tensor
-    clip = 10.0
+    clip = 5.0
 
-    def __init__(self, size: int):
+    def __init__(self, size: int, least_std: float):
         super().__init__()
-        self.count = 0
+        self.count, self.least_std = 0, least_std
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("std", torch.ones(size))
@@ -99,8 +113,7 @@ class Normalizer(nn.Module):
         share, shift = len(batch) / self.count, batch.mean(0) - self.mean
         self.mean += share * shift
         self.variance.lerp_(batch.var(0, correction=0) + (1 - share) * shift**2, share)
-        # The floor keeps an input that was constant in training from blowing up later.
-        self.std = self.variance.sqrt().clamp(min=0.01)
+        self.std = self.variance.sqrt().clamp(min=self.least_std)
 
     def forward(self, x: Tensor) -> Tensor:
         return ((x - self.mean) / self.std).clamp(-self.clip, self.clip)
@@ -115,7 +128,7 @@ def mlp(inputs: int, outputs: int, output_gain: float, args: Any) -> nn.Sequenti
 
     network = nn.Sequential()
     for fan_in in [inputs] + [args.hidden_size] * (args.num_layers - 1):
-        network.extend([linear(fan_in, args.hidden_size, 2**0.5), nn.ELU()])
+        network.extend([linear(fan_in, args.hidden_size, 1.0), nn.SiLU()])
     return network.append(linear(args.hidden_size, outputs, output_gain))
 
 
@@ -126,18 +139,19 @@ class Agent(nn.Module):
 
     def __init__(self, observation_size: int, action_size: int, args: Any):
         super().__init__()
-        self.normalize = Normalizer(observation_size)
-        self.returns = Normalizer(1)
+        # The floor keeps an input that was constant in training from blowing up later.
+        self.normalize = Normalizer(observation_size, least_std=0.03)
+        self.returns = Normalizer(1, least_std=1e-6)
         self.actor = mlp(observation_size, action_size, 0.01, args)
         self.critic = mlp(observation_size, 1, 0.1, args)
-        self.log_std = nn.Parameter(torch.full((action_size,), args.init_log_std))
+        self.log_std = nn.Parameter(torch.full((action_size,), float(args.init_log_std)))
 
     def value(self, x: Tensor) -> Tensor:
         return self.critic(x).squeeze(-1) * self.returns.std + self.returns.mean
 
-    def log_prob(self, x: Tensor, action: Tensor) -> Tensor:
+    def log_prob(self, mean: Tensor, action: Tensor) -> Tensor:
         """Up to a constant, which cancels in PPO's ratio."""
-        noise = (action - self.actor(x)) / self.log_std.exp()
+        noise = (action - mean) / self.log_std.exp()
         return -0.5 * noise.square().sum(-1) - self.log_std.sum()
 
     def entropy(self) -> Tensor:
@@ -180,18 +194,18 @@ def estimate_advantages(
 
 
 def update(
-    agent: Agent, optimizer: torch.optim.Optimizer, rollout: Rollout, args: Any
+    agent: Agent, optimizer: torch.optim.Optimizer, rollout: Rollout, gamma: float, args: Any
 ) -> dict[str, Tensor]:
     with torch.no_grad():
         x, action = agent.normalize(rollout.observation), rollout.action
         value, next_value = agent.value(x), agent.value(agent.normalize(rollout.next_observation))
-        advantage = estimate_advantages(rollout, value, next_value, args.gamma, args.gae_lambda)
+        advantage = estimate_advantages(rollout, value, next_value, gamma, args.gae_lambda)
         returns = (advantage + value).reshape(-1, 1)
         explained_variance = 1 - advantage.var() / returns.var()
         agent.returns.update(returns)
         target, old_value = agent.returns(returns), agent.returns(value.reshape(-1, 1))
         x, action, advantage = x.flatten(0, 1), action.flatten(0, 1), advantage.flatten()
-        old_log_prob = agent.log_prob(x, action)
+        old_log_prob = agent.log_prob(agent.actor(x), action)
         if args.norm_adv:
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
 
@@ -199,9 +213,11 @@ def update(
     for _ in range(args.update_epochs):
         for rows in torch.randperm(len(x), device=x.device).tensor_split(args.num_minibatches):
             inputs, gain = x[rows], advantage[rows]
-            log_ratio = agent.log_prob(inputs, action[rows]) - old_log_prob[rows]
+            mean = agent.actor(inputs)
+            log_ratio = agent.log_prob(mean, action[rows]) - old_log_prob[rows]
             ratio = log_ratio.exp()
             policy_loss = -torch.min(gain * ratio, gain * ratio.clamp(1 - clip, 1 + clip)).mean()
+            bounds_loss = (mean.abs() - 1).relu().square().sum(-1).mean()
 
             prediction = agent.critic(inputs)
             error = (prediction - target[rows]).square()
@@ -211,8 +227,9 @@ def update(
             value_loss = 0.5 * error.mean()
 
             entropy = agent.entropy()
+            actor_loss = policy_loss + args.bounds_coef * bounds_loss - args.ent_coef * entropy
             optimizer.zero_grad()
-            (policy_loss + args.vf_coef * value_loss - args.ent_coef * entropy).backward()
+            (actor_loss + args.vf_coef * value_loss).backward()
             nn.utils.clip_grad_norm_(parameters, args.max_grad_norm, foreach=True)
             optimizer.step()
 
@@ -235,26 +252,43 @@ def update(
 
 
 def train(flags: Args) -> dict[str, Any]:
-    args: Any = with_defaults(flags, defaults(task_name(flags.env_id)))
+    task = task_name(flags.env_id)
+    args: Any = with_defaults(flags, RLMANIP_ENVS | BY_TASK.get(task, {}) if task else OTHER_ENVS)
     batch_size = args.num_envs * args.num_steps
     if not 2 * args.num_minibatches <= batch_size <= 10**7:
         raise UsageError("--num-envs x --num-steps must be from 2 x --num-minibatches to 10^7")
     iterations = math.ceil(args.total_timesteps / batch_size)
 
+    torch.set_num_threads(1)  # more only spin, on the cores that the simulation needs
     torch.manual_seed(args.seed)
     torch.backends.cudnn.deterministic = args.torch_deterministic
     device = "cuda" if args.cuda and torch.cuda.is_available() else "cpu"
 
     run = Run(args, iterations * batch_size, args.num_envs)
     agent = Agent(run.envs.observation_size, run.envs.action_size, args).to(device)
-    optimizer = torch.optim.Adam(agent.parameters(), args.learning_rate, eps=1e-5, fused=True)
+    groups = [
+        {"params": agent.actor.parameters()},
+        {"params": agent.critic.parameters()},
+        {"params": [agent.log_std]},
+    ]
+    optimizer = torch.optim.AdamW(groups, eps=1e-5, weight_decay=args.weight_decay, fused=True)
     policy = nn.Sequential(agent.normalize, agent.actor)
+    brake = 1.0  # on the actor: as the noise shrinks, the same step moves the policy further
     with run:
         for iteration in range(iterations):
-            learning_rate = args.learning_rate * (1 - args.anneal_lr * iteration / iterations)
-            optimizer.param_groups[0]["lr"] = learning_rate
-            losses = update(agent, optimizer, collect(agent, run.envs, args.num_steps), args)
-            run.log(losses | {"charts/learning_rate": learning_rate})
+            progress = iteration / iterations
+            decay = 1 - progress if args.anneal_lr else 1
+            for group, factor in zip(optimizer.param_groups, (brake, 1, 1), strict=True):
+                group["lr"] = args.learning_rate * decay * factor
+            gamma = np.interp(progress, (0, 2 / 3), (min(args.initial_gamma, args.gamma), args.gamma))
+
+            rollout = collect(agent, run.envs, args.num_steps)
+            losses = update(agent, optimizer, rollout, float(gamma), args)
+
+            if args.kl_budget:
+                headroom = args.kl_budget * decay / (losses["losses/approx_kl"].item() + 1e-8)
+                brake = min(brake * np.clip(headroom, 0.2, 3) ** 0.2, 1)
+            run.log(losses | {"charts/learning_rate": optimizer.param_groups[0]["lr"]})
             run.update(policy)
         return run.finish(policy)
 

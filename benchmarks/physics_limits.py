@@ -1,5 +1,4 @@
-"""Measures how far fast physics strays: drift from rlmanip.envs.tasks.valve import STEM
-from stock, penetration, coasting, slipping.
+"""Measures how far fast physics strays: drift from stock, penetration, coasting, slipping.
 
 Depths are measured on the visual model, whose full meshes and collision search are independent
 of the shapes and pairs that fast physics uses.
@@ -16,6 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import rlmanip
 from rlmanip.envs.rendering import Renderer
+from rlmanip.envs.tasks.valve import STEM
 from stock import TASKS, make_stock
 
 HELD_STEPS = 10

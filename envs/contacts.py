@@ -10,6 +10,8 @@ from rlmanip.envs.robot import BASE, FINGER_JOINTS, FINGERS, PALM, Arm
 # With long substeps, a firm table throws a sliding block into the air. This one starts soft and
 # hardens with depth; it is fitted to the stock block's motion under pushes.
 _TABLE_SOLIMP, _TABLE_SOLREF = (0.5, 0.999, 0.006, 0.5, 2), (0.025, 1.2)
+# The palm can crush an object against the table. Fingers this hard would lose their grasp.
+_PALM_SOLIMP = (0.95, 0.995, 0.005, 0.5, 2)
 
 # Centres and half sizes of boxes that stand in for meshes. While the gripper stays in the
 # workspace, no other link comes near the table or what is on it.
@@ -50,9 +52,13 @@ def _is_loose(geom: mujoco.MjsGeom) -> bool:
 
 
 def _add_pair(spec: mujoco.MjSpec, first: mujoco.MjsGeom, second: mujoco.MjsGeom) -> None:
-    """A pair with the parameters that MuJoCo would mix from its geoms, except on the table."""
+    """A pair with the parameters that MuJoCo would mix from its geoms, but for two exceptions."""
     slide, spin, roll = np.maximum(first.friction, second.friction)
-    on_table = "table" in (first.name, second.name)
+    solimp, solref = (first.solimp + second.solimp) / 2, (first.solref + second.solref) / 2
+    if "table" in (first.name, second.name):
+        solimp, solref = _TABLE_SOLIMP, _TABLE_SOLREF
+    elif first.name == PALM:
+        solimp = _PALM_SOLIMP
     spec.add_pair(
         name=f"{first.name} on {second.name}",
         geomname1=first.name,
@@ -60,6 +66,6 @@ def _add_pair(spec: mujoco.MjSpec, first: mujoco.MjsGeom, second: mujoco.MjsGeom
         condim=max(first.condim, second.condim),
         friction=(slide, slide, spin, roll, roll),
         margin=first.margin + second.margin,
-        solimp=_TABLE_SOLIMP if on_table else (first.solimp + second.solimp) / 2,
-        solref=_TABLE_SOLREF if on_table else (first.solref + second.solref) / 2,
+        solimp=solimp,
+        solref=solref,
     )

@@ -27,3 +27,8 @@ def euler_angles(matrices: np.ndarray) -> np.ndarray:
     sines, cosines = matrices.take(_EULER_SINES, axis=1), matrices.take(_EULER_COSINES, axis=1)
     cosines[:, 1] = np.hypot(sines[:, 0], cosines[:, 0])
     return np.arctan2(sines * _EULER_SIGNS, cosines)
+
+
+def saturate(distance: np.ndarray, halfway: float) -> np.ndarray:
+    """Rises from 0 towards 1, through 1/2 at `halfway`, and never goes flat."""
+    return distance / (distance + halfway)

@@ -1,5 +1,7 @@
 """Draws a simulation on a separate model with the full meshes, so drawing cannot disturb it."""
 
+import atexit
+import threading
 import time
 import weakref
 from functools import cached_property
@@ -138,9 +140,12 @@ class _Window:
             raise RuntimeError("render_mode='human' needs a display; 'rgb_array' works without one")
         from mujoco import viewer  # loads GLFW
 
+        others = set(threading.enumerate())
         self._viewer = viewer.launch_passive(
             data.model, data, show_left_ui=False, show_right_ui=False
         )
+        self._threads = set(threading.enumerate()) - others
+        atexit.register(self.close)
         _look_through(self._viewer.cam, data.model, camera)
         self._next_frame = time.monotonic()
 
@@ -151,7 +156,10 @@ class _Window:
             self._viewer.sync()
 
     def close(self) -> None:
+        atexit.unregister(self.close)
         self._viewer.close()
+        for thread in self._threads:  # Python crashes at exit if the viewer is still closing
+            thread.join(timeout=5)
 
 
 def _look_through(camera: mujoco.MjvCamera, model: mujoco.MjModel, name: str) -> None:

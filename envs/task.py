@@ -1,6 +1,7 @@
 """What a task defines. Every method works on arrays with a leading batch axis."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,11 +9,13 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlmanip.envs.geometry import length, saturate
 from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import FULL_OPENING, Arm, Robot
 from rlmanip.envs.validation import check_number
 
 Arrays = dict[str, np.ndarray]
+Features = Callable[[str], np.ndarray]  # looks up one of `stage_features` by name
 Bounds = tuple[ArrayLike, ArrayLike]
 
 _HOVER = np.array([0.0, 0.0, 0.07])  # m above the ready pose, clear of the object
@@ -58,7 +61,6 @@ class Task(ABC):
     stock_lift: ClassVar[float | None] = None  # the stock env's `gripper_extra_height`, if any
     object_body: ClassVar[str | None] = None  # the body that the gripper works on
     goal_body: ClassVar[str] = "goal"  # a mocap body that marks the goal in pictures
-    goal_scale: ClassVar[float] = 0.25  # a goal distance that counts as far
 
     def __post_init__(self) -> None:
         check_number("tolerance", self.tolerance, 1e-6, 1e3)
@@ -95,10 +97,15 @@ class Task(ABC):
         """The `(n, k)` goal that the observed state achieves."""
 
     def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
-        """Goal-independent entries for `info`. `StagedReward` reads `reach_distance`,
-        `is_grasped` and `coast`, where they are present.
-        """
+        """Entries for `info`, which `stages` may read. None may depend on the goal."""
         return {}
+
+    def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
+        """How much is undone, from 0 to 1, of each stage: "reach", "grasp" (if any) and "move".
+
+        Unlike the other methods, this takes any number of batch axes, or none.
+        """
+        return {"move": saturate(length(goal - achieved), 0.25)}
 
     def goal_marker(self, seen: Arrays, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The `(n, 3)` position and `(n, 1)` yaw of the `goal_body`."""

@@ -60,7 +60,7 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._action_shape = (self.num_envs, *self.single_action_space.shape)
-        self._horizon = _NO_LIMIT if max_episode_steps == -1 else max_episode_steps or self.task.horizon
+        self.max_episode_steps = _NO_LIMIT if max_episode_steps == -1 else max_episode_steps or self.task.horizon
         self._steps = np.zeros(self.num_envs, np.int64)
         self._ended = np.zeros(self.num_envs, bool)
 
@@ -104,7 +104,7 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         observation, reward, info = self._observe(diverged)
         reward[waiting] = 0.0
         terminated = info["is_success"] & running & self.settings.terminate_on_success
-        truncated = diverged | (self._steps >= self._horizon)
+        truncated = diverged | (self._steps >= self.max_episode_steps)
         self._ended = terminated | truncated
         final: dict[str, Any] = {}
         if np.count_nonzero(self._ended):

@@ -1,5 +1,6 @@
 """Reward rules. Each is a pure function of the two goals and `info`, and at most 0."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,7 +16,6 @@ from rlmanip.envs.goals import (
 from rlmanip.envs.validation import check_number
 from rlmanip.wrappers.base import AnyEnv, GoalWrapper, outermost
 
-_FAR_FROM_OBJECT = 0.15  # m
 
 
 class Sparse(GoalWrapper):
@@ -55,7 +55,7 @@ class Dense(GoalWrapper):
 class Staged(GoalWrapper):
     """Minus the weighted share of the task's stages that is still undone: between -1 and 0.
 
-    Stages that a task lacks are left out; `features` names the `info` entries that are read.
+    Stages that a task lacks are left out.
 
     Args:
         reach: weight of the gripper's distance from the object.
@@ -69,43 +69,25 @@ class Staged(GoalWrapper):
     def __init__(
         self,
         env: AnyEnv,
-        reach: float = 1.0,
+        reach: float = 2.0,
         grasp: float = 0.5,
         move: float = 2.0,
-        finish: float = 0.5,
+        finish: float = 1.0,
     ):
         weights = {"reach": reach, "grasp": grasp, "move": move, "finish": finish}
         super().__init__(env, **weights)
         for name, weight in weights.items():
             check_number(name, weight, 0, 1e6)
-        task_env = self._task_env()
-        self._tolerance, self._goal_scale = task_env.tolerance, task_env.task.goal_scale
-        offered = task_env.batch.observe()[1]
-        self.features = [key for key in ("reach_distance", "is_grasped", "coast") if key in offered]
-        reach *= "reach_distance" in offered
-        grasp *= "is_grasped" in offered
-        total = reach + grasp + move + finish
-        if not total:
-            raise ValueError("at least one of this task's stages needs a positive weight")
-        self._reach, self._grasp = reach / total, grasp / total
-        self._move, self._finish = move / total, finish / total
+        self._task, self._weights = self._task_env().task, weights
+        if not move + finish:
+            raise ValueError("move or finish needs a positive weight, or the goal would not count")
 
     def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any = None) -> np.ndarray:
-        features = {key: _column(info, key) for key in self.features}
-        # A sliding object is judged by where it will stop.
-        distance = goal_distance(np.add(achieved_goal, features.get("coast", 0)), desired_goal)
-        cost = self._move * _saturate(distance / self._goal_scale)
-        cost = cost + self._finish * (distance > self._tolerance)
-        if self._reach:
-            cost = cost + self._reach * _saturate(features["reach_distance"] / _FAR_FROM_OBJECT)
-        if self._grasp:
-            cost = cost + self._grasp * (1 - features["is_grasped"])
-        return -cost
-
-
-def _saturate(x: np.ndarray) -> np.ndarray:
-    """Rises from 0 towards 1, and never goes flat."""
-    return x / (1 + x)
+        achieved, goal = np.asarray(achieved_goal, np.float64), np.asarray(desired_goal, np.float64)
+        undone = {"finish": goal_distance(achieved, goal) > self._task.tolerance}
+        undone |= self._task.stages(achieved, goal, functools.partial(_column, info))
+        cost = sum(self._weights[stage] * share for stage, share in undone.items())
+        return -cost / sum(self._weights[stage] for stage in undone)
 
 
 def _column(info: Any, key: str) -> np.ndarray:

@@ -45,7 +45,7 @@ class StartStateCurriculum(curriculum.StartState, _Single):
 
 
 class FlattenGoal(_Single, gymnasium.ObservationWrapper):
-    """One vector: `observation`, the desired goal, and the desired minus the achieved goal."""
+    """One vector: `observation`, the desired goal, the way to it, and that way's heading."""
 
     def __init__(self, env: gymnasium.Env):
         super().__init__(env)

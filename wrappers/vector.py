@@ -62,7 +62,7 @@ class StartStateCurriculum(curriculum.StartState, _Vector):
 
 
 class FlattenGoal(_Vector):
-    """One vector: `observation`, the desired goal, and the desired minus the achieved goal."""
+    """One vector: `observation`, the desired goal, the way to it, and that way's heading."""
 
     def __init__(self, env: VectorEnv):
         super().__init__(env)

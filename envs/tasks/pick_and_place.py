@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlmanip.envs.geometry import length
+from rlmanip.envs.geometry import length, saturate
 from rlmanip.envs.robot import Robot
-from rlmanip.envs.task import Arrays, Bounds, Draws
+from rlmanip.envs.task import Arrays, Bounds, Draws, Features
 from rlmanip.envs.tasks.tabletop import Tabletop
 
 BLOCK_SIZE = 0.05  # m
@@ -29,7 +29,14 @@ class PickAndPlace(Tabletop):
         return start
 
     def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
-        return super().stage_features(seen, robot) | {"is_grasped": robot.is_grasping}
+        return {"reach_distance": length(seen["object_offset"]), "is_grasped": robot.is_grasping}
+
+    def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
+        return {
+            "reach": saturate(features("reach_distance"), 0.07),
+            "grasp": 1 - features("is_grasped"),
+            "move": saturate(length(goal - achieved), 0.12),
+        }
 
     def ready_pose(self, start: Arrays) -> Arrays:
         return {

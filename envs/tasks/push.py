@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rlmanip.envs.geometry import direction, length, limit_norm
-from rlmanip.envs.robot import SHUT_FINGERS_DRIVE, Arm
-from rlmanip.envs.task import Arrays, Bounds
+from rlmanip.envs.geometry import direction, length, limit_norm, saturate
+from rlmanip.envs.robot import SHUT_FINGERS_DRIVE, Arm, Robot
+from rlmanip.envs.task import Arrays, Bounds, Features
 from rlmanip.envs.tasks.tabletop import Tabletop
 
 STAND_OFF = 0.06  # m, from the object's centre to a gripper that is about to push it
@@ -26,6 +26,15 @@ class Push(Tabletop):
         box = (1.1, 0.45, 0.42), (1.52, 1.05, 0.43)
         return {"goal": box, "object_position": box, "gripper_position": self.arm.start_bounds}
 
+    def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
+        return {"object_offset": seen["object_offset"]}
+
+    def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
+        """To reach the object is to be behind it, seen from the goal."""
+        way = goal - achieved
+        behind = features("object_offset") - 0.05 * direction(way)
+        return {"reach": saturate(length(behind), 0.07), "move": saturate(length(way), 0.15)}
+
     def ready_pose(self, start: Arrays) -> Arrays:
         position = start["object_position"]
         return {"gripper_position": position - STAND_OFF * direction(start["goal"] - position)}
@@ -33,16 +42,15 @@ class Push(Tabletop):
     def expert(self, seen: Arrays, goal: np.ndarray) -> np.ndarray:
         way = (goal - seen["object_position"])[:, :2]
         distance, ahead = length(way)[:, None], direction(way)
-        behind, aside = line_up(seen, ahead)
+        behind, aside = line_up(seen["object_offset"][:, :2], ahead)
         push = np.minimum(distance + behind - 0.045, 0.025) * ahead - 1.2 * aside
         lined_up = (behind > 0.03) & (length(aside)[:, None] < 0.01 + 0.2 * behind)
         action = push_or_go_round(seen, push / 0.04, lined_up, -STAND_OFF * ahead)
         return action * (distance > 0.4 * self.tolerance)
 
 
-def line_up(seen: Arrays, ahead: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How far the gripper is behind the object along `ahead`, and its offset from that line."""
-    offset = seen["object_offset"][:, :2]
+def line_up(offset: np.ndarray, ahead: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For a point `offset` from the object: how far it is behind, and its offset from the line."""
     behind = (offset * ahead).sum(axis=1, keepdims=True)
     return behind, behind * ahead - offset
 

@@ -78,9 +78,6 @@ class Tabletop(Task):
     def achieved_goal(self, seen: Arrays) -> np.ndarray:
         return seen["object_position"]
 
-    def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
-        return {"reach_distance": length(seen["object_offset"])}
-
     def _on_table(self, offset: np.ndarray) -> np.ndarray:
         """The object's resting positions at `(n, 2)` offsets from the gripper's home."""
         return np.hstack([offset + self.arm.home[:2], np.full((len(offset), 1), self.object_height)])

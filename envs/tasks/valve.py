@@ -6,10 +6,10 @@ import mujoco
 import numpy as np
 
 from rlmanip import assets
-from rlmanip.envs.geometry import length
+from rlmanip.envs.geometry import length, saturate
 from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import CONTROL_PERIOD, YAW_LIMIT, Arm, Robot
-from rlmanip.envs.task import Arrays, Bounds, Draws, Task
+from rlmanip.envs.task import Arrays, Bounds, Draws, Features, Task
 from rlmanip.envs.validation import check_number
 
 MOUNT, STEM = "valve:mount", "valve:stem"
@@ -17,6 +17,7 @@ CENTRE = np.array([1.3, 0.75, 0.53])  # m, of the handle
 SPREAD = np.array([0.12, 0.12, 0.0])  # m, each way
 SHORTEST_TURN, LONGEST_TURN = 0.5, np.pi  # rad
 FULL_TURN = 2 * np.pi
+_ROOMY_YAW = 3.5  # rad, well inside the wrist's limit
 _SINE_AND_COSINE = np.array([0, np.pi / 2])
 
 
@@ -33,7 +34,6 @@ class Valve(Task):
 
     object_body = "valve:handle"
     goal_body = "valve:goal"
-    goal_scale = np.pi
 
     def __post_init__(self) -> None:
         check_number("tolerance", self.tolerance, 1e-6, 2.5)
@@ -118,8 +118,19 @@ class Valve(Task):
     def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
         return {
             "reach_distance": length(seen["valve_offset"]),
+            "gripper_yaw": seen["gripper_yaw"][:, 0],
             "is_grasped": robot.is_grasping,
             "contact_force": robot.contact_force,
+        }
+
+    def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
+        """To reach the handle is also to come with enough of the wrist's range left for the turn."""
+        to_turn = (goal - achieved)[..., 0]
+        cramped = np.maximum(np.abs(features("gripper_yaw") + to_turn) - _ROOMY_YAW, 0)
+        return {
+            "reach": saturate(features("reach_distance") + 0.05 * cramped, 0.15),
+            "grasp": 1 - features("is_grasped"),
+            "move": saturate(np.abs(to_turn), np.pi),
         }
 
     def goal_marker(self, seen: Arrays, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

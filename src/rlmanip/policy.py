@@ -24,6 +24,7 @@ LAYERS: dict[str, Callable[..., np.ndarray]] = {
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "relu": lambda x: np.maximum(x, 0),
     "elu": lambda x: np.maximum(x, np.exp(np.minimum(x, 0)) - 1),
+    "silu": lambda x: x * (0.5 + 0.5 * np.tanh(0.5 * x)),
     "tanh": np.tanh,
 }
 

@@ -1,5 +1,6 @@
 """Turns a torch network into the layers of a policy file."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from torch import nn
 
 from rlmanip.policy import LAYERS, Layer
 
-_ACTIVATIONS = {nn.ELU: "elu", nn.ReLU: "relu", nn.Tanh: "tanh"}
+_ACTIVATIONS = {nn.ELU: "elu", nn.ReLU: "relu", nn.SiLU: "silu", nn.Tanh: "tanh"}
 
 
 def export_layers(network: nn.Sequential, inputs: np.ndarray) -> list[Layer]:
@@ -21,11 +22,11 @@ def export_layers(network: nn.Sequential, inputs: np.ndarray) -> list[Layer]:
     outputs = inputs
     for kind, arrays in layers:
         outputs = LAYERS[kind](outputs, **arrays)
-    with torch.no_grad():
-        expected = _array(network(torch.as_tensor(inputs).to(next(network.parameters()))))
+    exact = copy.deepcopy(network).to("cpu", torch.float64)
+    expected = _array(exact(torch.as_tensor(inputs, dtype=torch.float64)))
     if not np.isfinite(expected).all():
         raise RuntimeError("the network's outputs are not finite: training has diverged")
-    if not np.allclose(outputs, expected, rtol=1e-2, atol=1e-3):
+    if not np.allclose(outputs, expected, rtol=1e-3, atol=1e-3):
         raise RuntimeError("the exported policy does not act as the network does")
     return layers
 

@@ -91,6 +91,8 @@ class GoalFlags(RunFlags):
     """the reward to train on, in a goal env; evaluation always uses the env's own"""
     curriculum: Literal["none", "thesis", "adaptive", "reverse"] | None = None
     """easier starts early in training, in an RLManip env; evaluation never has them"""
+    episode_steps: int | None = limited(None, 0)
+    """cut training episodes to this length, so that few steps idle at the goal; 0 for whole ones"""
 
 
 Flags = TypeVar("Flags", bound=RunFlags)

@@ -75,8 +75,7 @@ def add_aids(envs: VectorEnv, reward: str | None, curriculum: str | None, steps:
     """Wrap `envs` in a reward and in a curriculum paced for a run of `steps` env steps."""
     try:
         if curriculum and curriculum != "none":
-            horizon = envs.spec and envs.spec.max_episode_steps or 50
-            episodes = steps / envs.num_envs / horizon
+            episodes = steps / envs.num_envs / getattr(envs, "max_episode_steps", 1)
             # The thesis's help fades over half of the run. The others wait for successes.
             pace = episodes / 2 if curriculum == "thesis" else episodes / 8
             envs = vector.StartStateCurriculum(envs, curriculum, max(round(pace), 1))

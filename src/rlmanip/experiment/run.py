@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 RESULT_FORMAT_VERSION = 1
 _LAST_EVALUATION_ROUNDS = 5
+_AIDS = {"reward": "{} reward", "curriculum": "{} curriculum", "episode_steps": "{}-step episodes"}
 _LIBRARIES = ("rlmanip", "gymnasium", "mujoco", "numpy", "torch")
 
 
@@ -46,9 +47,10 @@ class Run(contextlib.ExitStack):
         super().__init__()
         self._args, self._total_steps = args, steps
         self._curve: list[dict[str, Any]] = []
-        self._aids = {name: getattr(args, name, None) for name in ("reward", "curriculum")}
+        self._aids = {name: getattr(args, name, None) for name in _AIDS}
 
-        envs = self._closing(making.make_plain(args.env_id, args.env_kwargs, num_envs))
+        limit = {"max_episode_steps": self._aids["episode_steps"]} if self._aids["episode_steps"] else {}
+        envs = self._closing(making.make_plain(args.env_id, args.env_kwargs | limit, num_envs))
         making.check_kind(envs, actions)
         envs = making.add_aids(envs, self._aids["reward"], self._aids["curriculum"], steps)
         self.envs = TrainingEnvs(envs, training_seed(args.seed), self.log)
@@ -62,8 +64,8 @@ class Run(contextlib.ExitStack):
         self._config = json.loads(json.dumps(dataclasses.asdict(self._args), default=str))
         self._logs = Logs(self._args, self._config, self.directory)
         self.push(lambda failure, *_: self._logs.close(failed=failure is not None))
-        aids = [f"{value} {name}" for name, value in self._aids.items() if value not in (None, "none")]
-        print(f"Training on {self._args.env_id} with {' and '.join(aids) or 'no aids'}.")
+        aids = [_AIDS[k].format(v) for k, v in self._aids.items() if v not in (None, "none", 0)]
+        print(f"Training on {self._args.env_id}. Aids: {', '.join(aids) or 'none'}.")
         self._bar = self.enter_context(tqdm(total=self._total_steps, unit="step", unit_scale=True))
         self._clock_start = time.perf_counter()
         return self

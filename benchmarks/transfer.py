@@ -1,0 +1,45 @@
+"""Trains PPO on each physics setting, and scores the policy on fast physics and on real stock.
+
+python benchmarks/transfer.py
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import tyro
+
+import rlmanip
+from rlmanip.experiment.evaluation import evaluate
+from runs import train
+from stock import TASKS, make_stock
+from tables import print_table
+
+
+def scores(task: str, policy: Callable[[Any], Any], episodes: int) -> list[str]:
+    fast = gymnasium.make_vec(f"RLManip/Fetch{task}-v0", 50, num_threads=1)
+    stock = gymnasium.vector.SyncVectorEnv([lambda: make_stock(task)] * 50)
+    return [f"{evaluate(policy, envs, episodes // 50).success_rate:.1%}" for envs in (fast, stock)]
+
+
+def row(task: str, physics: str, episodes: int, folder: Path, flags: list[str]) -> list[str]:
+    flags = [*flags, "--evaluations", "1", "--env-kwargs", f"physics={physics}", "num_threads=1"]
+    steps = train("ppo_continuous", task, 1, folder, *flags)["steps"]
+    return [task, f"{physics}, {steps / 1000:,.0f}k steps", *scores(task, rlmanip.load_policy(folder), episodes)]
+
+
+def main(episodes: int = 1000, out: Path = Path("runs/transfer")) -> None:
+    with ProcessPoolExecutor() as workers:
+        jobs = [
+            workers.submit(row, task, physics, episodes, out / f"{task}-{physics}", [])
+            for physics in ("reference", "fast")
+            for task in TASKS
+        ]
+        header = ["Task", "Trained on", "On fast", "On stock v4"]
+        print_table(f"Success over {episodes} episodes", header, (job.result() for job in jobs))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

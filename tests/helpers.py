@@ -1,0 +1,88 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+
+import rlmanip
+
+ROOT = Path(__file__).parent.parent
+IDS = [env_id for env_id in gymnasium.registry if env_id.startswith("RLManip/Fetch")]
+SPARSE_IDS = [env_id for env_id in IDS if "Dense" not in env_id]
+VALVE = "RLManip/FetchValve-v0"
+MODES = ["NextStep", "SameStep", "Disabled"]
+
+
+def assert_same(first, second):
+    assert data_equivalence(first, second, exact=True), f"{first}\n!=\n{second}"
+
+
+def row(batch, index):
+    return {key: values[index] for key, values in batch.items() if not key.startswith("_")}
+
+
+def noisy_expert(env, seed=0, noise=0.5):
+    """A policy that is in contact much of the time, and different at each call."""
+    expert, rng = rlmanip.expert(env), np.random.default_rng(seed)
+
+    def act(observation):
+        action = expert(observation)
+        return action + noise * rng.normal(size=action.shape)
+
+    return act
+
+
+def play(envs, policy, seed=0, steps=50, options=None):
+    """The first and last observations, and the last info, of one episode in each env."""
+    first = observation = envs.reset(seed=seed, options=options)[0]
+    for _ in range(steps):
+        observation, _, _, _, info = envs.step(policy(observation))
+    return first, observation, info
+
+
+def part(env, observation, name):
+    return observation["observation"][..., env.unwrapped.observation_layout[name]]
+
+
+def python(*arguments, cwd=None, env=None):
+    """Run Python in a new process. A None in `env` removes that variable."""
+    variables = {key: value for key, value in (os.environ | (env or {})).items() if value is not None}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=variables)
+
+
+class PointEnv(gymnasium.Env):
+    """A goal env from elsewhere: float64, its own reward, and `success` only in step infos."""
+
+    distance_threshold = 0.3
+
+    def __init__(self, horizon=4):
+        box = gymnasium.spaces.Box(-9, 9, (2,), np.float64)
+        keys = ("observation", "achieved_goal", "desired_goal")
+        self.observation_space = gymnasium.spaces.Dict(dict.fromkeys(keys, box))
+        self.action_space = gymnasium.spaces.Box(-1, 1, (2,))
+        self.horizon = horizon
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position, self.goal, self.steps = np.zeros(2), self.np_random.uniform(-1, 1, 2), 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.position, self.steps = self.position + 0.5 * np.asarray(action), self.steps + 1
+        reward = float(self.compute_reward(self.position, self.goal, {}))
+        return self.observe(), reward, False, self.steps >= self.horizon, {"success": reward > 0}
+
+    def observe(self):
+        position = self.position
+        return {
+            "observation": position.copy(),
+            "achieved_goal": position.copy(),
+            "desired_goal": self.goal.copy(),
+        }
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return 7.0 * (np.linalg.norm(achieved_goal - desired_goal, axis=-1) <= 0.3)

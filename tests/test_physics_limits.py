@@ -1,0 +1,51 @@
+"""Fast physics stays within its limits. Depths are (peak, held for ten steps) in millimetres."""
+
+import numpy as np
+import pytest
+
+import physics_limits as measure
+from helpers import SPARSE_IDS
+from stock import TASKS
+
+DEPTH_LIMITS = {
+    "gripper into table": (20, 5),
+    "object into table": (40, 5),
+    "gripper into object": (35, 8),
+    "gripper into valve": (25, 10),
+    "arm into table": (5, 5),
+    "arm into valve": (5, 5),
+}
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_gripper_follows_stock(task):
+    drift = measure.gripper_drift(task, episodes=60)
+    assert len(drift) > 20
+    assert drift.mean() < 2
+    assert drift.max() < 4
+
+
+@pytest.mark.parametrize("task", [name.removeprefix("RLManip/Fetch")[:-3] for name in SPARSE_IDS])
+def test_penetration_is_bounded(task):
+    depths = measure.penetrations(task, num_envs=256)
+    assert "gripper into table" in depths
+    for contact in depths.keys() & DEPTH_LIMITS:
+        assert np.all(depths[contact] <= DEPTH_LIMITS[contact]), (contact, depths[contact])
+
+
+@pytest.mark.parametrize("task", TASKS[1:])
+def test_object_rests_on_the_table_and_never_passes_through(task):
+    assert measure.idle_object_drift(task) < 0.2
+    assert measure.objects_through_table(task, num_envs=1024) == 0
+
+
+def test_fingers_do_not_pass_through_the_valve():
+    assert measure.fingers_through_valve() == 0
+
+
+def test_flicked_valve_stops_at_once():
+    assert 0 < measure.valve_coasting() < 0.2
+
+
+def test_shaken_block_is_kept():
+    assert measure.blocks_kept_when_shaken() >= 45
