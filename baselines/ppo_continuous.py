@@ -56,7 +56,7 @@ class Args(GoalFlags):
     target_kl: float | None = limited(None, 0)
     """end an update early once the policy has moved this far"""
     kl_budget: float | None = limited(None, 0)
-    """slow the actor's learning rate while updates move the policy further than this; 0 never does"""
+    """slow the actor while its updates have a larger KL divergence than this; 0 turns that off"""
     initial_gamma: float | None = limited(None, 0, 1)
     """the discount factor rises from this to --gamma: near rewards are the easiest to learn from"""
     weight_decay: float | None = limited(None, 0)
@@ -73,22 +73,28 @@ class Args(GoalFlags):
 
 # fmt: off
 OTHER_ENVS = dict(
-    total_timesteps=400_000, num_envs=16, num_steps=128, num_minibatches=8, update_epochs=10,
-    learning_rate=1e-3, kl_budget=0.03, weight_decay=0.01, ent_coef=0.0, init_log_std=-0.7,
-    initial_gamma=0.97, gamma=0.99, gae_lambda=0.95, num_layers=2, hidden_size=64,
+    total_timesteps=1_000_000, num_envs=16, num_steps=128, num_minibatches=8, update_epochs=10,
+    learning_rate=1e-3, kl_budget=0.03, weight_decay=0.01, ent_coef=0.0, init_log_std=-0.3,
+    initial_gamma=0.99, gamma=0.99, gae_lambda=0.95, num_layers=2, hidden_size=64,
 )
 RLMANIP_ENVS = dict(
-    total_timesteps=500_000, num_envs=64, num_steps=32, num_minibatches=4, update_epochs=6,
-    learning_rate=3e-3, kl_budget=0.05, weight_decay=0.1, ent_coef=0.0, init_log_std=-0.4,
-    initial_gamma=0.88, gamma=0.96, gae_lambda=0.75, num_layers=3, hidden_size=64, reward="staged",
+    total_timesteps=500_000, num_envs=128, num_steps=32, num_minibatches=8, update_epochs=6,
+    learning_rate=3e-3, kl_budget=0.05, weight_decay=0.05, ent_coef=0.0, init_log_std=-0.4,
+    initial_gamma=0.88, gamma=0.96, gae_lambda=0.8, num_layers=3, hidden_size=64, reward="staged",
 )
 BY_TASK: dict[str, dict[str, Any]] = {
     "Valve": dict(total_timesteps=400_000, curriculum="thesis", episode_steps=25),
     "ValveGrasped": dict(total_timesteps=150_000, episode_steps=25),
-    "Reach": dict(total_timesteps=40_000, episode_steps=10),
-    "PickAndPlace": dict(total_timesteps=600_000, curriculum="reverse", episode_steps=25),
-    "Push": dict(total_timesteps=1_200_000, curriculum="reverse", episode_steps=30, num_envs=128, num_minibatches=8),
-    "Slide": dict(total_timesteps=7_000_000, curriculum="thesis", episode_steps=22),
+    "Reach": dict(total_timesteps=40_000, episode_steps=10, num_envs=64, num_steps=20),
+    "PickAndPlace": dict(total_timesteps=650_000, curriculum="reverse", episode_steps=25),
+    "Push": dict(
+        total_timesteps=1_200_000, curriculum="reverse", episode_steps=25, weight_decay=0.1,
+    ),
+    "Slide": dict(
+        total_timesteps=5_000_000, curriculum="thesis", episode_steps=22, num_envs=256,
+        update_epochs=5, learning_rate=2e-3, kl_budget=0.04, ent_coef=0.01, weight_decay=0.03,
+        gamma=0.97, gae_lambda=0.85,
+    ),
 }
 # fmt: on
 
@@ -266,7 +272,7 @@ def train(flags: Args) -> dict[str, Any]:
 
     run = Run(args, iterations * batch_size, args.num_envs)
     agent = Agent(run.envs.observation_size, run.envs.action_size, args).to(device)
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": agent.actor.parameters()},
         {"params": agent.critic.parameters()},
         {"params": [agent.log_std]},
@@ -280,7 +286,9 @@ def train(flags: Args) -> dict[str, Any]:
             decay = 1 - progress if args.anneal_lr else 1
             for group, factor in zip(optimizer.param_groups, (brake, 1, 1), strict=True):
                 group["lr"] = args.learning_rate * decay * factor
-            gamma = np.interp(progress, (0, 2 / 3), (min(args.initial_gamma, args.gamma), args.gamma))
+            gamma = np.interp(
+                progress, (0, 2 / 3), (min(args.initial_gamma, args.gamma), args.gamma)
+            )
 
             rollout = collect(agent, run.envs, args.num_steps)
             losses = update(agent, optimizer, rollout, float(gamma), args)

@@ -58,7 +58,11 @@ def main(
         results = dict(zip(cells, workers.map(lambda cell: run_seeds(*cell), cells), strict=True))
     print_table(
         f"Final success in %, seeds {seeds}",
-        ["Reward", "Curriculum", *(f"{task}, {steps // 1000}k steps" for task, steps in STEPS.items())],
+        [
+            "Reward",
+            "Curriculum",
+            *(f"{task}, {steps // 1000}k steps" for task, steps in STEPS.items()),
+        ],
         (
             [*aids, *(percentages(results[task, *aids]) for task in STEPS)]
             for aids in itertools.product(REWARDS, curricula)

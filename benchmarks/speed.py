@@ -89,7 +89,12 @@ def peers(threads: int) -> None:
         "`gymnasium.make`, random actions, steps per second",
         ["Task", "gymnasium-robotics", *header],
         (
-            [task, *compared(*map(rate, (make_stock(task), ours(task), ours(task, physics="reference"))))]
+            [
+                task,
+                *compared(
+                    *map(rate, (make_stock(task), ours(task), ours(task, physics="reference")))
+                ),
+            ]
             for task in TASKS
         ),
     )

@@ -24,18 +24,24 @@ def scores(task: str, policy: Callable[[Any], Any], episodes: int) -> list[str]:
     return [f"{evaluate(policy, envs, episodes // 50).success_rate:.1%}" for envs in (fast, stock)]
 
 
-def row(task: str, physics: str, episodes: int, folder: Path, flags: list[str]) -> list[str]:
-    flags = [*flags, "--evaluations", "1", "--env-kwargs", f"physics={physics}", "num_threads=1"]
+def row(task: str, physics: str, episodes: int, folder: Path) -> list[str]:
+    flags = ["--evaluations", "1", "--env-kwargs", f"physics={physics}", "num_threads=1"]
+    if (task, physics) == ("Slide", "reference"):  # the default would take half an hour
+        flags += ["--total-timesteps", "1500000"]
     steps = train("ppo_continuous", task, 1, folder, *flags)["steps"]
-    return [task, f"{physics}, {steps / 1000:,.0f}k steps", *scores(task, rlmanip.load_policy(folder), episodes)]
+    return [
+        task,
+        f"{physics}, {steps / 1000:,.0f}k steps",
+        *scores(task, rlmanip.load_policy(folder), episodes),
+    ]
 
 
 def main(episodes: int = 1000, out: Path = Path("runs/transfer")) -> None:
     with ProcessPoolExecutor() as workers:
         jobs = [
-            workers.submit(row, task, physics, episodes, out / f"{task}-{physics}", [])
+            workers.submit(row, task, physics, episodes, out / f"{task}-{physics}")
             for physics in ("reference", "fast")
-            for task in TASKS
+            for task in TASKS[::-1]
         ]
         header = ["Task", "Trained on", "On fast", "On stock v4"]
         print_table(f"Success over {episodes} episodes", header, (job.result() for job in jobs))

@@ -10,7 +10,13 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from rlmanip.envs.batch import EpisodeBatch
-from rlmanip.envs.goals import DENSE_BOUNDS, SPARSE_BOUNDS, dense_reward, goal_distance, sparse_reward
+from rlmanip.envs.goals import (
+    DENSE_BOUNDS,
+    SPARSE_BOUNDS,
+    dense_reward,
+    goal_distance,
+    sparse_reward,
+)
 from rlmanip.envs.rendering import RENDER_MODES, Renderer
 from rlmanip.envs.robot import CONTROL_PERIOD
 from rlmanip.envs.task import Arrays, Task

@@ -1,5 +1,6 @@
 """A batch of episodes of one task. The single and the vector env are thin faces on it."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -32,14 +33,17 @@ class EpisodeBatch:
         self.generators = [seeding.np_random()[0] for _ in self.everyone]
         self.curriculum: Curriculum | None = None
         self.has_started = False
-        self._setup = f"{task!r} with physics={physics!r} and num_envs={num_envs}"
+        self._setup = {"task": type(task).__name__, "physics": physics, "num_envs": num_envs}
+        self._setup |= dataclasses.asdict(task)
 
         self.sim.reset(self.everyone)
         self.sim.refresh()
         seen = task.observe(self.sim, self.robot)
         self.goal = np.zeros(task.achieved_goal(seen).shape, np.float32)
         ends = np.cumsum([part.shape[1] for part in seen.values()]).tolist()
-        self.layout = {name: slice(*span) for name, *span in zip(seen, [0, *ends], ends, strict=False)}
+        self.layout = {
+            name: slice(*span) for name, *span in zip(seen, [0, *ends], ends, strict=False)
+        }
 
     def observe(self) -> tuple[Arrays, Arrays]:
         """Every env's observation, in fresh arrays, and its stage features."""
@@ -73,7 +77,7 @@ class EpisodeBatch:
 
     def get_state(self) -> dict[str, Any]:
         return {
-            "setup": self._setup,
+            "setup": dict(self._setup),
             "physics": self.sim.get_state(),
             "has_started": self.has_started,
             "goal": self.goal.copy(),
@@ -85,7 +89,7 @@ class EpisodeBatch:
         if not isinstance(state, Mapping) or not state.keys() >= _STATE_KEYS:
             raise ValueError("state must be a dict that get_state() returned")
         if state["setup"] != self._setup:
-            raise ValueError(f"this state is from {state['setup']}, not from {self._setup}")
+            raise ValueError(f"this state is from {state['setup']}, not {self._setup}")
         self.sim.set_state(state["physics"])
         self.goal[:], self.has_started = state["goal"], state["has_started"]
         for generator, saved in zip(self.generators, state["generators"], strict=True):
@@ -135,7 +139,9 @@ class EpisodeBatch:
         for _ in range(self.task.horizon):
             path.append(self.sim.get_state(ids))
             seen = self.task.observe(self.sim, self.robot)
-            on_the_way &= length(self.task.achieved_goal(seen) - self.goal)[ids] > self.task.tolerance
+            on_the_way &= (
+                length(self.task.achieved_goal(seen) - self.goal)[ids] > self.task.tolerance
+            )
             if not on_the_way.any():
                 break
             steps_to_go += on_the_way

@@ -5,7 +5,7 @@ import itertools
 import mujoco
 import numpy as np
 
-from rlmanip.envs.robot import BASE, FINGER_JOINTS, FINGERS, PALM, Arm
+from rlmanip.envs.robot import BASE, FINGER_JOINTS, FINGERS, PALM
 
 # With long substeps, a firm table throws a sliding block into the air. This one starts soft and
 # hardens with depth; it is fitted to the stock block's motion under pushes.
@@ -18,17 +18,23 @@ _PALM_SOLIMP = (0.95, 0.995, 0.005, 0.5, 2)
 _BOXES = {PALM: ((-0.092, 0, 0), (0.061, 0.059, 0.036)), BASE: ((0, 0, 0.18), (0.28, 0.26, 0.18))}
 
 
-def use_primitive_shapes(spec: mujoco.MjSpec, arm: Arm) -> None:
+def use_primitive_shapes(spec: mujoco.MjSpec) -> None:
     for name, (centre, half_size) in _BOXES.items():
         geom = spec.geom(name)
         geom.type, geom.meshname = mujoco.mjtGeom.mjGEOM_BOX, ""
         geom.pos, geom.size = centre, half_size
-    if not arm.moves_fingers:  # one box for both, and no joints
-        for joint in FINGER_JOINTS:
-            spec.delete(spec.joint(joint))
-        spec.delete(spec.geom(FINGERS[1]))
-        both = spec.geom(FINGERS[0])
-        both.pos[1], both.size[1] = -0.0159, 0.0149
+
+
+def fuse_fingers(spec: mujoco.MjSpec) -> None:
+    """One rigid box for two shut fingers, which is faster. For `Task.tune_fast_scene`."""
+    for joint in FINGER_JOINTS:
+        spec.delete(spec.joint(joint))
+    for pair in spec.pairs:
+        if pair.geomname1 == FINGERS[1]:
+            spec.delete(pair)
+    spec.delete(spec.geom(FINGERS[1]))
+    both = spec.geom(FINGERS[0])
+    both.pos[1], both.size[1] = -0.0159, 0.0149
 
 
 def list_contacts(spec: mujoco.MjSpec) -> None:

@@ -10,14 +10,13 @@ from rlmanip.envs.contacts import list_contacts, use_primitive_shapes
 from rlmanip.envs.kinematics import arm_angles
 from rlmanip.envs.robot import (
     BASE,
-    PALM,
     CONTROL_PERIOD,
     DOWN,
     FINGER_JOINTS,
     FINGERS,
     FIRST_ARM_JOINT,
     GRIP,
-    GRIPPER,
+    PALM,
     TARGET,
     Arm,
     Drive,
@@ -77,7 +76,7 @@ def fast_model(task: Task) -> tuple[mujoco.MjModel, Arm]:
     arm = task.arm
     spec = _simulated_spec(task, arm)
     fix_body(spec)
-    use_primitive_shapes(spec, arm)
+    use_primitive_shapes(spec)
     _strip_looks(spec)
     list_contacts(spec)
     task.tune_fast_scene(spec)

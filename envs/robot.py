@@ -80,7 +80,9 @@ class Robot:
             self._finger_rates = sim.all_qvel[:, first + 7 : first + 9]
         else:
             self.fingers = self._finger_rates = np.zeros((sim.num_envs, 2))
-        self._workspace = None if arm.workspace is None else np.add(arm.workspace, arm.base)[:, None]
+        self._workspace = (
+            None if arm.workspace is None else np.add(arm.workspace, arm.base)[:, None]
+        )
         self._lift = np.array([0.0, 0.0, arm.drive.lift])
 
     @property

@@ -26,7 +26,7 @@ class FetchEnv(TaskEnv, gymnasium.Env):
         self._action_shape = self.action_space.shape
 
     @property
-    def _np_random(self) -> np.random.Generator:  # type: ignore[override]
+    def _np_random(self) -> np.random.Generator:
         return self.batch.generators[0]
 
     @_np_random.setter

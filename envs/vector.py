@@ -60,7 +60,9 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._action_shape = (self.num_envs, *self.single_action_space.shape)
-        self.max_episode_steps = _NO_LIMIT if max_episode_steps == -1 else max_episode_steps or self.task.horizon
+        self.max_episode_steps = (
+            _NO_LIMIT if max_episode_steps == -1 else max_episode_steps or self.task.horizon
+        )
         self._steps = np.zeros(self.num_envs, np.int64)
         self._ended = np.zeros(self.num_envs, bool)
 

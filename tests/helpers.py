@@ -49,7 +49,9 @@ def part(env, observation, name):
 
 def python(*arguments, cwd=None, env=None):
     """Run Python in a new process. A None in `env` removes that variable."""
-    variables = {key: value for key, value in (os.environ | (env or {})).items() if value is not None}
+    variables = {
+        key: value for key, value in (os.environ | (env or {})).items() if value is not None
+    }
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=variables)
 

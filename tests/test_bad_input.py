@@ -33,7 +33,9 @@ def assert_refused(make, misuse, message):
 )
 def test_bad_action(action, message):
     assert_refused(lambda: gymnasium.make(VALVE), lambda env: env.step(action), message)
-    assert_refused(lambda: gymnasium.make_vec(VALVE, 3), lambda envs: envs.step([action] * 3), message)
+    assert_refused(
+        lambda: gymnasium.make_vec(VALVE, 3), lambda envs: envs.step([action] * 3), message
+    )
 
 
 def test_actions_are_clipped_and_left_unchanged():
@@ -49,7 +51,11 @@ def test_actions_are_clipped_and_left_unchanged():
 @pytest.mark.parametrize(
     ("env_id", "options", "message"),
     [
-        (VALVE, {"valve_angel": 1}, "Unknown reset option 'valve_angel'. Did you mean 'valve_angle'"),
+        (
+            VALVE,
+            {"valve_angel": 1},
+            "Unknown reset option 'valve_angel'. Did you mean 'valve_angle'",
+        ),
         (VALVE, {"object_position": (1.3, 0.7, 0.5)}, "Unknown reset option"),
         (VALVE, {"goal": 100}, "goal .* out of reach"),
         (VALVE, {"goal": np.nan}, "goal .* out of reach"),
@@ -58,10 +64,18 @@ def test_actions_are_clipped_and_left_unchanged():
         (VALVE, {"goal": "north"}, "numbers"),
         (VALVE, {"valve_position": (3, 0.75, 0.53)}, "valve_position .* out of reach"),
         (VALVE, {"gripper_position": (1.5, 1.15, 0.9)}, "out of the arm's reach"),
-        (VALVE, {"gripper_position": (1.3, 0.7, 0.53), "valve_position": (1.3, 0.7, 0.53)}, "inside"),
+        (
+            VALVE,
+            {"gripper_position": (1.3, 0.7, 0.53), "valve_position": (1.3, 0.7, 0.53)},
+            "inside",
+        ),
         (PICK, {"goal": (1.3, 0.75, 0.1)}, "goal .* out of reach"),
         (PICK, {"gripper_position": (1.3, 0.75, 0.3)}, "gripper_position .* out of reach"),
-        (PICK, {"gripper_position": (1.3, 0.7, 0.43), "object_position": (1.3, 0.7, 0.425)}, "inside"),
+        (
+            PICK,
+            {"gripper_position": (1.3, 0.7, 0.43), "object_position": (1.3, 0.7, 0.425)},
+            "inside",
+        ),
         ("RLManip/FetchPush-v0", {"goal": (1.3, 0.75, 0.6)}, "goal .* out of reach"),
     ],
 )
@@ -82,17 +96,21 @@ def test_bad_reset_option(env_id, options, message):
     ],
 )
 def test_bad_vector_reset(arguments, message):
-    assert_refused(lambda: gymnasium.make_vec(VALVE, 3), lambda envs: envs.reset(**arguments), message)
+    assert_refused(
+        lambda: gymnasium.make_vec(VALVE, 3), lambda envs: envs.reset(**arguments), message
+    )
 
 
 def test_foreign_state():
     for state, message in (
-        (gymnasium.make(PICK).unwrapped.get_state(), "from PickAndPlace"),
-        (gymnasium.make(VALVE, damping=1).unwrapped.get_state(), "damping=1"),
-        (gymnasium.make_vec(VALVE, 2).get_state(), "num_envs=2"),
+        (gymnasium.make(PICK).unwrapped.get_state(), "PickAndPlace"),
+        (gymnasium.make(VALVE, damping=1).unwrapped.get_state(), "'damping': 1"),
+        (gymnasium.make_vec(VALVE, 2).get_state(), "'num_envs': 2"),
         (np.zeros(5), "get_state"),
     ):
-        assert_refused(lambda: gymnasium.make(VALVE), lambda env, s=state: env.unwrapped.set_state(s), message)
+        assert_refused(
+            lambda: gymnasium.make(VALVE), lambda env, s=state: env.unwrapped.set_state(s), message
+        )
 
 
 @pytest.mark.parametrize(
@@ -139,7 +157,9 @@ def test_step_needs_a_reset():
 
 
 @pytest.mark.parametrize("poison", [np.nan, 1e30])
-def test_diverged_env_is_truncated_and_flagged_while_the_others_go_on(poison, tmp_path, monkeypatch):
+def test_diverged_env_is_truncated_and_flagged_while_the_others_go_on(
+    poison, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)  # MuJoCo writes a log of its warnings
     envs, twin = (gymnasium.make_vec(VALVE, 3) for _ in range(2))
     action = np.full((3, 5), 0.3)

@@ -66,7 +66,7 @@ def test_nothing_survives_a_seeded_reset(env_id, physics):
 @every_id
 @pytest.mark.parametrize("mode", MODES)
 def test_batch_equals_single_across_episode_ends(env_id, mode):
-    """With early termination, a curriculum and a staged reward, so that the envs fall out of step."""
+    """With wrappers, and with early termination so that the envs fall out of step."""
     kind = KINDS[(IDS.index(env_id) + MODES.index(mode)) % len(KINDS)]
     arguments = {"terminate_on_success": True, "max_episode_steps": 16}
 
@@ -97,9 +97,13 @@ def test_batch_equals_single_across_episode_ends(env_id, mode):
 @every_task
 def test_results_do_not_depend_on_batch_size_or_threads(env_id):
     batches = [
-        gymnasium.make_vec(env_id, count, num_threads=threads) for count, threads in ((67, 3), (3, 1))
+        gymnasium.make_vec(env_id, count, num_threads=threads)
+        for count, threads in ((67, 3), (3, 1))
     ]
-    ends = [play(envs, rlmanip.expert(envs), seed, 70)[1] for envs, seed in zip(batches, (0, 64), strict=True)]
+    ends = [
+        play(envs, rlmanip.expert(envs), seed, 70)[1]
+        for envs, seed in zip(batches, (0, 64), strict=True)
+    ]
     assert_same(row(ends[0], slice(64, None)), ends[1])
 
 
@@ -143,7 +147,9 @@ def test_compute_reward_equals_the_stepped_reward(env_id, stack):
     observations, rewards, terminated, _, infos = zip(
         *trajectory(env, env.reset(seed=0)[0], 25), strict=True
     )
-    goals = [np.array([each[key] for each in observations]) for key in ("achieved_goal", "desired_goal")]
+    goals = [
+        np.array([each[key] for each in observations]) for key in ("achieved_goal", "desired_goal")
+    ]
     compute_reward = env.get_wrapper_attr("compute_reward")
     assert compute_reward(*goals, np.array(infos)).tolist() == list(rewards)
     assert compute_reward(goals[0][3], goals[1][3], infos[3]) == rewards[3]
@@ -156,7 +162,10 @@ def test_compute_reward_equals_the_stepped_reward(env_id, stack):
         if done[0] or truncated[0]:
             observation, info = info["final_obs"][0], row(info["final_info"], 0)
         else:
-            observation, info = row(observation, 0), {k: v[0] for k, v in info.items() if "final" not in k}
+            observation, info = (
+                row(observation, 0),
+                {k: v[0] for k, v in info.items() if "final" not in k},
+            )
         goals = observation["achieved_goal"], observation["desired_goal"]
         assert envs.compute_reward(*goals, info) == reward[0]
 
@@ -168,7 +177,9 @@ def test_rewards_and_success_follow_the_distance(env_id):
     observation, reset_info = envs.reset(seed=0)
     steps = trajectory(envs, observation, 50)
     for step, (observation, reward, terminated, truncated, info) in enumerate(steps, 1):
-        distance = np.linalg.norm(observation["achieved_goal"] - observation["desired_goal"], axis=1)
+        distance = np.linalg.norm(
+            observation["achieved_goal"] - observation["desired_goal"], axis=1
+        )
         expected = -distance if "Dense" in env_id else -1.0 * (distance > tolerance)
         np.testing.assert_allclose(reward, expected, atol=1e-6)
         assert (info["is_success"] == (distance <= tolerance)).all()
@@ -221,7 +232,11 @@ def test_named_slices_equal_the_simulators_values(env_id, physics):
             "valve_velocity": 0.04 * stem.qvel,
         }
     elif "Reach" not in env_id:
-        block, rotation, quat = data.body("object0"), part(env, observation, "object_rotation"), np.zeros(4)
+        block, rotation, quat = (
+            data.body("object0"),
+            part(env, observation, "object_rotation"),
+            np.zeros(4),
+        )
         mujoco.mju_euler2Quat(quat, rotation.astype(float), "xyz")
         assert abs(quat @ block.xquat) == pytest.approx(1, abs=1e-9)
         block_spin, block_velocity = motion(mujoco.mjtObj.mjOBJ_XBODY, block)
@@ -234,7 +249,9 @@ def test_named_slices_equal_the_simulators_values(env_id, physics):
         }
     layout = env.unwrapped.observation_layout
     assert layout.keys() == expected.keys()
-    assert sum(span.stop - span.start for span in layout.values()) == len(observation["observation"])
+    assert sum(span.stop - span.start for span in layout.values()) == len(
+        observation["observation"]
+    )
     for name, value in expected.items():
         # The gripper tilts a little, so its yaw depends on the axis that it is read from.
         error = 2e-3 if name in ("gripper_yaw", "handle_alignment") else 1e-6
@@ -248,7 +265,9 @@ def test_observation_and_features_do_not_depend_on_the_goal(env_id):
     options = {"valve_angle": 0.3} if "Valve" in env_id else {}
     runs = []
     for shift in (0, 0.03):
-        goal = observation["desired_goal"] + shift * (np.arange(len(observation["desired_goal"])) == 0)
+        goal = observation["desired_goal"] + shift * (
+            np.arange(len(observation["desired_goal"])) == 0
+        )
         first, _ = env.reset(seed=0, options=options | {"goal": goal})
         np.testing.assert_allclose(first["desired_goal"], goal)
         last, *_, info = env.step(np.full(env.action_space.shape, 0.3))
@@ -258,7 +277,10 @@ def test_observation_and_features_do_not_depend_on_the_goal(env_id):
 
 @every_task
 def test_rendering_leaves_the_trajectory_unchanged(env_id):
-    plain, drawn = gymnasium.make(env_id), gymnasium.make(env_id, render_mode="rgb_array_list", width=64, height=48)
+    plain, drawn = (
+        gymnasium.make(env_id),
+        gymnasium.make(env_id, render_mode="rgb_array_list", width=64, height=48),
+    )
     assert_same(*(trajectory(env, env.reset(seed=0)[0], 10) for env in (plain, drawn)))
     frames = np.array(drawn.render())
     drawn.close()

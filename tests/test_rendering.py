@@ -11,7 +11,11 @@ from rlmanip.envs.rendering import CAMERAS
 
 HEADLESS = dict.fromkeys(("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL", "PYOPENGL_PLATFORM"))
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="about Linux's OpenGL back ends")
-SCENE = {"valve_position": (1.3, 0.75, 0.53), "valve_angle": 0, "gripper_position": (1.2, 0.75, 0.65)}
+SCENE = {
+    "valve_position": (1.3, 0.75, 0.53),
+    "valve_angle": 0,
+    "gripper_position": (1.2, 0.75, 0.65),
+}
 DRAW = """
 import gymnasium, mujoco, rlmanip, sys
 env = gymnasium.make("RLManip/FetchValve-v0", render_mode=sys.argv[1], width=32, height=32)
@@ -68,7 +72,7 @@ def test_vector_env_renders_each_env_as_its_single_env_would():
 
 @linux_only
 def test_osmesa_steps_in_when_egl_has_no_driver():
-    no_egl = HEADLESS | {"__EGL_VENDOR_LIBRARY_FILENAMES": "none"}
+    no_egl = HEADLESS | {"DISPLAY": ":987", "__EGL_VENDOR_LIBRARY_FILENAMES": "none"}
     process = python("-c", DRAW, "rgb_array", env=no_egl)
     assert (process.stdout, process.stderr) == ("True\n", "")
 

@@ -37,13 +37,18 @@ def test_starts_and_goals_are_distributed_as_in_stock(task, physics):
 
     stacked = {key: np.array([each[key] for each in theirs]) for key in ours}
     assert ours["observation"].shape == stacked["observation"].shape
-    for own, other in list(zip(columns(ours), columns(stacked), strict=True))[: 9 + (task != "Reach")]:
+    for own, other in list(zip(columns(ours), columns(stacked), strict=True))[
+        : 9 + (task != "Reach")
+    ]:
         assert largest_cdf_gap(own, other) < 0.06  # chance exceeds this once in 700
 
 
 def side_by_side(task, physics, seed, steps):
     """Our observations and stock's, from the same start under the expert's actions on ours."""
-    stock, env = make_stock(task, dense=True), gymnasium.make(f"RLManip/Fetch{task}Dense-v0", physics=physics)
+    stock, env = (
+        make_stock(task, dense=True),
+        gymnasium.make(f"RLManip/Fetch{task}Dense-v0", physics=physics),
+    )
     theirs, _ = stock.reset(seed=seed)
     options = {"goal": theirs["desired_goal"]}
     if task != "Reach":
@@ -57,14 +62,20 @@ def side_by_side(task, physics, seed, steps):
     sim.refresh()
     for _ in range(steps):
         action = expert(ours)
-        (ours, own_reward, *_), (theirs, reward, *_) = env.step(action), stock.step(action.astype(float))
+        (ours, own_reward, *_), (theirs, reward, *_) = (
+            env.step(action),
+            stock.step(action.astype(float)),
+        )
         yield np.append(ours["observation"], own_reward), np.append(theirs["observation"], reward)
 
 
 @pytest.mark.parametrize("task", ["Reach", "Push", "Slide"])
 def test_reference_physics_replays_stock(task):
     errors = [
-        max(np.abs(ours - theirs).max() for ours, theirs in side_by_side(task, "reference", seed, 15))
+        max(
+            np.abs(ours - theirs).max()
+            for ours, theirs in side_by_side(task, "reference", seed, 15)
+        )
         for seed in range(9)
     ]
     assert np.median(errors) < 1e-5
@@ -72,7 +83,9 @@ def test_reference_physics_replays_stock(task):
 
 def test_reference_pick_and_place_differs_from_stock_by_its_one_substep_lag():
     for seed in range(5):
-        ours, theirs = np.array(list(side_by_side("PickAndPlace", "reference", seed, 25))).swapaxes(0, 1)
+        ours, theirs = np.array(list(side_by_side("PickAndPlace", "reference", seed, 25))).swapaxes(
+            0, 1
+        )
         assert np.abs(ours - theirs)[:, :11].max() < 0.004
 
 

@@ -122,7 +122,8 @@ def test_arm_stalls_at_its_force_limit(force_limit):
 @both_valves
 def test_valve_too_stiff_for_the_arm_turns_only_for_a_stronger_one(env_id):
     weak, strong = (
-        gymnasium.make_vec(env_id, 64, friction_torque=50, force_limit=force) for force in (200, 5000)
+        gymnasium.make_vec(env_id, 64, friction_torque=50, force_limit=force)
+        for force in (200, 5000)
     )
     assert np.abs(turned(*play(weak, rlmanip.expert(weak))[:2])).max() < 0.02
     assert play(strong, rlmanip.expert(strong))[2]["is_success"].mean() > 0.9
@@ -133,14 +134,18 @@ def test_handle_has_the_stated_size(length, thickness):
     envs = gymnasium.make_vec(VALVE, 128, handle_length=length, handle_thickness=thickness)
     _, last, info = play(envs, rlmanip.expert(envs))
     assert info["is_success"].mean() > 0.97
-    gap = np.median(part(envs, last, "finger_positions").sum(axis=1)) + 0.0018  # shut, they leave this
+    gap = (
+        np.median(part(envs, last, "finger_positions").sum(axis=1)) + 0.0018
+    )  # shut, they leave this
     assert gap == pytest.approx(thickness, rel=0.15)  # the squeeze presses a little way in
 
     # Shut fingers, 27 mm wide, come down just inside and just outside the handle's tip.
     envs = gymnasium.make_vec(VALVE, 2, handle_length=length, handle_thickness=thickness)
     above = [(1.25 + length / 2 + 0.0135 + gap, 0.75, 0.6) for gap in (-0.008, 0.004)]
     envs.reset(options=CENTRED | {"valve_position": (1.25, 0.75, 0.53), "gripper_position": above})
-    forces = [envs.step(np.tile((0, 0, -0.2, -1, 0), (2, 1)))[4]["contact_force"] for _ in range(11)]
+    forces = [
+        envs.step(np.tile((0, 0, -0.2, -1, 0), (2, 1)))[4]["contact_force"] for _ in range(11)
+    ]
     assert np.any(forces, axis=0).tolist() == [True, False]
 
 

@@ -55,7 +55,10 @@ def test_vector_forms_equal_single_forms_on_a_foreign_goal_env(name, mode):
 
 def test_vector_wrapper_finds_the_tolerance_in_worker_processes():
     envs = vector.SparseReward(AsyncVectorEnv([PointEnv] * 2))
-    assert envs.compute_reward(np.array([[0.29, 0], [0.31, 0]]), np.zeros((2, 2))).tolist() == [0, -1]
+    assert envs.compute_reward(np.array([[0.29, 0], [0.31, 0]]), np.zeros((2, 2))).tolist() == [
+        0,
+        -1,
+    ]
     envs.close()
 
 
@@ -66,11 +69,19 @@ def test_vector_wrapper_finds_the_tolerance_in_worker_processes():
         (lambda: wrappers.StagedReward(PointEnv()), "needs an RLManip env"),
         (lambda: wrappers.DenseReward(gymnasium.make_vec(VALVE, 2)), "wrappers.vector.DenseReward"),
         (lambda: vector.DenseReward(gymnasium.make(VALVE)), "wrappers.DenseReward"),
-        (lambda: vector.StartStateCurriculum(gymnasium.make_vec(VALVE, 2, "sync")), "each single env"),
+        (
+            lambda: vector.StartStateCurriculum(gymnasium.make_vec(VALVE, 2, "sync")),
+            "each single env",
+        ),
         (lambda: wrappers.StartStateCurriculum(gymnasium.make(VALVE), "easy"), "kind"),
         (lambda: wrappers.StartStateCurriculum(gymnasium.make(VALVE), episodes=0), "episodes"),
         (lambda: wrappers.StagedReward(gymnasium.make(VALVE), reach=-1), "reach"),
-        (lambda: wrappers.SparseReward(type("Bare", (PointEnv,), {"distance_threshold": None})()), "tolerance"),
+        (
+            lambda: wrappers.SparseReward(
+                type("Bare", (PointEnv,), {"distance_threshold": None})()
+            ),
+            "tolerance",
+        ),
     ],
 )
 def test_misuse_is_explained(wrap, message):
@@ -81,7 +92,9 @@ def test_misuse_is_explained(wrap, message):
 @pytest.mark.parametrize("infos", [None, {}, [{}, {}]])
 def test_staged_reward_without_its_infos_says_how_to_get_them(infos):
     with pytest.raises(ValueError, match="copy_info_dict=True"):
-        wrappers.StagedReward(gymnasium.make(VALVE)).compute_reward(np.zeros((2, 1)), np.ones((2, 1)), infos)
+        wrappers.StagedReward(gymnasium.make(VALVE)).compute_reward(
+            np.zeros((2, 1)), np.ones((2, 1)), infos
+        )
 
 
 @pytest.mark.parametrize("env_id", [VALVE, PICK])
@@ -120,7 +133,9 @@ def test_thesis_curriculum_helps_half_at_first_and_fades_out():
 
 @pytest.mark.parametrize("kind", ["adaptive", "reverse"])
 def test_difficulty_follows_success(kind):
-    envs = vector.StartStateCurriculum(gymnasium.make_vec(PICK, 64), kind, episodes=4, probability=1)
+    envs = vector.StartStateCurriculum(
+        gymnasium.make_vec(PICK, 64), kind, episodes=4, probability=1
+    )
     distances = []
     for episode in range(4):
         distances.append(envs.reset(seed=0)[1]["reach_distance"].mean())

@@ -21,12 +21,16 @@ def flatten_goal(observation: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.concatenate(parts, axis=-1, dtype=np.float32)
 
 
-def flat_goal_space(space: spaces.Dict) -> spaces.Box:
+def flat_goal_space(space: spaces.Space) -> spaces.Box:
     keys = ("observation", "desired_goal", "achieved_goal")
-    if set(space.keys()) != set(keys) or any(len(space[key].shape or ()) != 1 for key in keys):
+    if not (
+        isinstance(space, spaces.Dict)
+        and set(space.keys()) == set(keys)
+        and all(len(space[key].shape or ()) == 1 for key in keys)
+    ):
         raise ValueError(f"FlattenGoal needs exactly the vectors {keys}, not {space}")
     state, desired, achieved = (_bounds(space[key]) for key in keys)
-    heading = np.ones_like(desired) * np.float32([[-1], [1]])
+    heading = np.array([[-1], [1]], np.float32).repeat(desired.shape[1], axis=1)
     low, high = np.hstack([state, desired, desired - achieved[::-1], heading])
     return spaces.Box(low, high)
 

@@ -17,7 +17,6 @@ from rlmanip.envs.validation import check_number
 from rlmanip.wrappers.base import AnyEnv, GoalWrapper, outermost
 
 
-
 class Sparse(GoalWrapper):
     """0 within `tolerance` of the goal and -1 elsewhere, on any goal env.
 
@@ -86,7 +85,7 @@ class Staged(GoalWrapper):
         achieved, goal = np.asarray(achieved_goal, np.float64), np.asarray(desired_goal, np.float64)
         undone = {"finish": goal_distance(achieved, goal) > self._task.tolerance}
         undone |= self._task.stages(achieved, goal, functools.partial(_column, info))
-        cost = sum(self._weights[stage] * share for stage, share in undone.items())
+        cost: Any = sum(self._weights[stage] * share for stage, share in undone.items())
         return -cost / sum(self._weights[stage] for stage in undone)
 
 

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import mujoco
 import numpy as np
 
+from rlmanip.envs.contacts import fuse_fingers
 from rlmanip.envs.geometry import direction, length, limit_norm, saturate
 from rlmanip.envs.robot import SHUT_FINGERS_DRIVE, Arm, Robot
 from rlmanip.envs.task import Arrays, Bounds, Features
@@ -20,6 +22,10 @@ class Push(Tabletop):
     @property
     def arm(self) -> Arm:
         return Arm(home=(1.3628, 0.7491, 0.416), drive=SHUT_FINGERS_DRIVE, moves_fingers=False)
+
+    def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
+        super().tune_fast_scene(spec)
+        fuse_fingers(spec)
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:

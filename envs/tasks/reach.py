@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
+from rlmanip.envs.contacts import fuse_fingers
 from rlmanip.envs.geometry import direction, length
 from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import SHUT_FINGERS_DRIVE, Arm, Robot
@@ -20,14 +21,25 @@ class Reach(Task):
 
     @property
     def arm(self) -> Arm:
-        return Arm(home=(1.3418, 0.7491, 0.5347), base=(0.6918, 0.7441, 0), drive=SHUT_FINGERS_DRIVE, moves_fingers=False)
+        return Arm(
+            home=(1.3418, 0.7491, 0.5347),
+            base=(0.6918, 0.7441, 0),
+            drive=SHUT_FINGERS_DRIVE,
+            moves_fingers=False,
+        )
 
     def build_scene(self, spec: mujoco.MjSpec) -> None:
         add_goal_ball(spec)
 
+    def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
+        fuse_fingers(spec)
+
     @property
     def option_bounds(self) -> dict[str, Bounds]:
-        return {"goal": ((1.1, 0.45, 0.38), (1.55, 1.05, 0.9)), "gripper_position": self.arm.start_bounds}
+        return {
+            "goal": ((1.1, 0.45, 0.38), (1.55, 1.05, 0.9)),
+            "gripper_position": self.arm.start_bounds,
+        }
 
     def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
         return {"goal": draws.uniform(-GOAL_SPREAD, GOAL_SPREAD, 3) + self.arm.home}

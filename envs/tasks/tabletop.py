@@ -28,7 +28,6 @@ class Tabletop(Task):
 
     object_body = OBJECT
     object_height: ClassVar[float] = 0.4249  # m, of its centre at rest
-    object_sink: ClassVar[float] = 0.00201  # m that it would sink into the soft fast table
     object_spread: ClassVar[float] = 0.15  # m, each way from the gripper's home
     goal_spread: ClassVar[float] = 0.15  # m, each way
 
@@ -45,7 +44,7 @@ class Tabletop(Task):
         )
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
-        spec.pair(f"table on {OBJECT}").margin = self.object_sink
+        spec.pair(f"table on {OBJECT}").margin = 0.00201  # what it would sink into the soft table
 
     def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
         # Rejection sampling, with a fixed number of tries and a corner as the last resort.
@@ -80,4 +79,6 @@ class Tabletop(Task):
 
     def _on_table(self, offset: np.ndarray) -> np.ndarray:
         """The object's resting positions at `(n, 2)` offsets from the gripper's home."""
-        return np.hstack([offset + self.arm.home[:2], np.full((len(offset), 1), self.object_height)])
+        return np.hstack(
+            [offset + self.arm.home[:2], np.full((len(offset), 1), self.object_height)]
+        )

@@ -124,7 +124,7 @@ class Valve(Task):
         }
 
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
-        """To reach the handle is also to come with enough of the wrist's range left for the turn."""
+        """To reach the handle is also to leave the wrist enough room for the turn."""
         to_turn = (goal - achieved)[..., 0]
         cramped = np.maximum(np.abs(features("gripper_yaw") + to_turn) - _ROOMY_YAW, 0)
         return {

@@ -18,7 +18,8 @@ FILE_NAME = "policy.safetensors"
 
 # The closed set of layers. Each maps `(n, k)` inputs, and the layer's arrays by name, to outputs.
 LAYERS: dict[str, Callable[..., np.ndarray]] = {
-    "linear": lambda x, weight, bias: x @ weight.T + bias,
+    # Row by row: one large product would wake BLAS threads, which spin and halve simulation speed.
+    "linear": lambda x, weight, bias: (x[:, None] @ weight.T)[:, 0] + bias,
     "affine": lambda x, scale, shift: x * scale + shift,
     "standardize": lambda x, mean, std: (x - mean) / std,
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),

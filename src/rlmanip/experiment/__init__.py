@@ -4,4 +4,13 @@ from rlmanip.experiment.flags import GoalFlags, RunFlags, UsageError, limited, m
 from rlmanip.experiment.making import task_name
 from rlmanip.experiment.run import Run
 
-__all__ = ["GoalFlags", "Run", "RunFlags", "UsageError", "limited", "main", "task_name", "with_defaults"]
+__all__ = [
+    "GoalFlags",
+    "Run",
+    "RunFlags",
+    "UsageError",
+    "limited",
+    "main",
+    "task_name",
+    "with_defaults",
+]

@@ -24,8 +24,11 @@ def parse_env_kwargs(words: list[str]) -> dict[str, Any]:
         parsed = _literal(text)
         if isinstance(parsed, dict):
             return parsed
-    elif all(re.fullmatch(r"\w+=.+", word) for word in words if word):
-        return {key: _literal(value) for key, value in (w.split("=", 1) for w in words if w)}
+    else:
+        stray, *keys_and_values = re.split(r"(?:^|[\s,]+)(\w+)\s*=\s*", text)
+        if not stray:
+            keys, values = keys_and_values[::2], keys_and_values[1::2]
+            return dict(zip(keys, map(_literal, values), strict=True))
     raise ValueError(f"give key=value pairs or one JSON object, not {text!r}")
 
 

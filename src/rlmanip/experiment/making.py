@@ -1,7 +1,9 @@
 """Makes the envs that scripts train and evaluate on, and explains what goes wrong."""
 
+import contextlib
 import difflib
 import importlib
+import io
 import re
 import sys
 from collections.abc import Mapping
@@ -16,7 +18,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from rlmanip.experiment.flags import UsageError
 from rlmanip.registration import VECTOR_ENTRY_POINT
 from rlmanip.wrappers import vector
-from rlmanip.wrappers.base import is_goal_space
+from rlmanip.wrappers.flatten import flat_goal_space
 
 _STOCK_FETCH = re.compile(r"(Fetch(?:Reach|Push|Slide|PickAndPlace)(?:Dense)?)-v\d")
 _REWARDS = {
@@ -30,13 +32,14 @@ def find_spec(env_id: str) -> EnvSpec:
     module, _, name = env_id.strip().rpartition(":")
     stock = _STOCK_FETCH.fullmatch(name)
     if module or stock:
-        sys.path.append(str(Path.cwd()))  # a script's path starts at its own folder
         try:
-            importlib.import_module(module or "gymnasium_robotics")
+            _import(module or "gymnasium_robotics")
         except ImportError as error:
             raise UsageError(f"cannot import the module of {env_id!r}: {error}") from None
     if name in gymnasium.registry:
         return gymnasium.registry[name]
+    if stock:
+        raise UsageError(f"there is no env {name!r}. Use RLManip/{stock[1]}-v0, which replaces it.")
     ids = {known.lower(): known for known in gymnasium.registry}
     guesses = [
         *difflib.get_close_matches(f"rlmanip/{name.lower()}", ids, n=1, cutoff=0.85),
@@ -44,6 +47,16 @@ def find_spec(env_id: str) -> EnvSpec:
     ]
     hint = f"Did you mean {ids[guesses[0]]}?" if guesses else "Try RLManip/FetchValve-v0."
     raise UsageError(f"there is no env {name!r}. {hint}")
+
+
+def _import(module: str) -> None:
+    if str(Path.cwd()) not in sys.path:  # a script's path starts at its own folder
+        sys.path.append(str(Path.cwd()))
+    # gymnasium-robotics prints a long notice about unrelated envs.
+    with contextlib.redirect_stderr(
+        io.StringIO() if module == "gymnasium_robotics" else sys.stderr
+    ):
+        importlib.import_module(module)
 
 
 def task_name(env_id: str) -> str | None:
@@ -84,19 +97,20 @@ def add_aids(envs: VectorEnv, reward: str | None, curriculum: str | None, steps:
         raise UsageError(f"--reward and --curriculum do not fit this env: {error}") from None
 
 
-def check_kind(envs: VectorEnv, actions: type[spaces.Space]) -> None:
-    """Refuse an env whose actions are not `actions`, or whose observations are not vectors."""
+def check_kind(envs: VectorEnv) -> None:
+    """Refuse an env whose actions are not continuous, or whose observations are not vectors."""
     name = envs.spec.id if envs.spec else str(envs)
     action_space, observation_space = envs.single_action_space, envs.single_observation_space
-    if not isinstance(action_space, actions):
-        wanted = "continuous" if actions is spaces.Box else "discrete"
-        example = "RLManip/FetchValve-v0 or Pendulum-v1" if actions is spaces.Box else "CartPole-v1"
-        script = "ppo_continuous" if isinstance(action_space, spaces.Box) else "ppo_discrete"
+    if not isinstance(action_space, spaces.Box):
         raise UsageError(
-            f"this script needs {wanted} actions, and {name} has {action_space}. "
-            f"Use baselines/{script}.py for it, or try --env-id {example}."
+            f"this script needs continuous actions, and {name} has discrete ones: {action_space}. "
+            "Try --env-id RLManip/FetchValve-v0, or Pendulum-v1."
         )
-    if not (isinstance(observation_space, spaces.Box) or is_goal_space(observation_space)):
+    if isinstance(observation_space, spaces.Box):
+        return
+    try:
+        flat_goal_space(observation_space)
+    except ValueError:
         raise UsageError(
-            f"this script needs Box or goal observations, and {name} has {observation_space}"
-        )
+            f"this script needs a Box or goal observation, and {name} has {observation_space}"
+        ) from None

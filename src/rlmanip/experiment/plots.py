@@ -17,7 +17,9 @@ def plot_learning_curve(result: Mapping[str, Any], path: Path) -> None:
         (by_steps, "step", "env steps"),
         (by_seconds, "seconds", "seconds of training"),
     ):
-        axes.plot(*zip(*[(point[key], point[metric]) for point in result["curve"]], strict=True), ".-")
+        axes.plot(
+            *zip(*[(point[key], point[metric]) for point in result["curve"]], strict=True), ".-"
+        )
         axes.set_xlabel(label)
         axes.grid(alpha=0.3)
     by_steps.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import gymnasium
-from gymnasium import spaces
 from tqdm import tqdm
 
 from rlmanip.experiment import making
@@ -41,17 +40,19 @@ class Run(contextlib.ExitStack):
         envs: the training envs, with the aids that the flags ask for.
     """
 
-    def __init__(
-        self, args: RunFlags, steps: int, num_envs: int, actions: type[spaces.Space] = spaces.Box
-    ):
+    def __init__(self, args: RunFlags, steps: int, num_envs: int):
         super().__init__()
         self._args, self._total_steps = args, steps
         self._curve: list[dict[str, Any]] = []
         self._aids = {name: getattr(args, name, None) for name in _AIDS}
 
-        limit = {"max_episode_steps": self._aids["episode_steps"]} if self._aids["episode_steps"] else {}
+        limit = (
+            {"max_episode_steps": self._aids["episode_steps"]}
+            if self._aids["episode_steps"]
+            else {}
+        )
         envs = self._closing(making.make_plain(args.env_id, args.env_kwargs | limit, num_envs))
-        making.check_kind(envs, actions)
+        making.check_kind(envs)
         envs = making.add_aids(envs, self._aids["reward"], self._aids["curriculum"], steps)
         self.envs = TrainingEnvs(envs, training_seed(args.seed), self.log)
         episodes = args.eval_episodes or (200 if making.task_name(args.env_id) else 10)

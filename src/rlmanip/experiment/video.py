@@ -26,4 +26,4 @@ def record_episode(policy: Callable[[Any], Any], env: gymnasium.Env, seed: int, 
     fps = env.metadata.get("render_fps", 30)
     with imageio.get_writer(path, fps=fps, macro_block_size=2) as writer:
         for frame in itertools.islice(episode_frames(policy, env, seed), _LONGEST_CLIP):
-            writer.append_data(frame)  # type: ignore[attr-defined]
+            writer.append_data(frame)
