@@ -47,7 +47,7 @@ class Slide(Push):
             grazing = spec.pair(f"{finger} on table")
             grazing.solimp[:3], grazing.solref = (0.9, 0.995, 0.0055), (0.015, 1)
         resting = spec.pair(f"table on {OBJECT}")
-        resting.solimp[:3], resting.solref = (0.9, 0.999, 0.005), (0.02, 1)
+        resting.solimp[:3], resting.solref = (0.9, 0.999, 0.002), (0.012, 1)
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:
