@@ -85,10 +85,13 @@ RLMANIP_ENVS = dict(
 BY_TASK: dict[str, dict[str, Any]] = {
     "Valve": dict(total_timesteps=400_000, curriculum="thesis", episode_steps=25),
     "ValveGrasped": dict(total_timesteps=150_000, episode_steps=25),
-    "Reach": dict(total_timesteps=40_000, episode_steps=10, num_envs=64, num_steps=20),
-    "PickAndPlace": dict(total_timesteps=650_000, curriculum="reverse", episode_steps=25),
+    "Reach": dict(
+        total_timesteps=40_000, episode_steps=10, num_steps=10, num_minibatches=2, update_epochs=4,
+    ),
+    "PickAndPlace": dict(curriculum="reverse", episode_steps=25, update_epochs=3),
     "Push": dict(
-        total_timesteps=1_200_000, curriculum="reverse", episode_steps=25, weight_decay=0.1,
+        total_timesteps=1_000_000, curriculum="reverse", episode_steps=25, kl_budget=0.07,
+        weight_decay=0.1, initial_gamma=0.91, gae_lambda=0.75,
     ),
     "Slide": dict(
         total_timesteps=5_000_000, curriculum="thesis", episode_steps=22, num_envs=256,
@@ -216,20 +219,23 @@ def update(
             advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
 
     parameters, clip = list(agent.parameters()), args.clip_coef
+    samples = x, action, old_log_prob, advantage, old_value, target
     for _ in range(args.update_epochs):
-        for rows in torch.randperm(len(x), device=x.device).tensor_split(args.num_minibatches):
-            inputs, gain = x[rows], advantage[rows]
-            mean = agent.actor(inputs)
-            log_ratio = agent.log_prob(mean, action[rows]) - old_log_prob[rows]
+        order = torch.randperm(len(returns), device=returns.device)
+        minibatches = (column[order].tensor_split(args.num_minibatches) for column in samples)
+        for x, action, old_log_prob, advantage, old_value, target in zip(*minibatches, strict=True):
+            mean = agent.actor(x)
+            log_ratio = agent.log_prob(mean, action) - old_log_prob
             ratio = log_ratio.exp()
-            policy_loss = -torch.min(gain * ratio, gain * ratio.clamp(1 - clip, 1 + clip)).mean()
+            clipped_ratio = ratio.clamp(1 - clip, 1 + clip)
+            policy_loss = -torch.min(advantage * ratio, advantage * clipped_ratio).mean()
             bounds_loss = (mean.abs() - 1).relu().square().sum(-1).mean()
 
-            prediction = agent.critic(inputs)
-            error = (prediction - target[rows]).square()
+            prediction = agent.critic(x)
+            error = (prediction - target).square()
             if args.clip_vloss:
-                clipped = prediction.clamp(old_value[rows] - clip, old_value[rows] + clip)
-                error = torch.max(error, (clipped - target[rows]).square())
+                clipped = prediction.clamp(old_value - clip, old_value + clip)
+                error = torch.max(error, (clipped - target).square())
             value_loss = 0.5 * error.mean()
 
             entropy = agent.entropy()

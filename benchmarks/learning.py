@@ -1,6 +1,7 @@
 """How soon a baseline solves each task. Runs go one at a time, so that their timings are clean.
 
 python benchmarks/learning.py [--script ppo_continuous] [--tasks Valve Push] [--seeds 1 2 3]
+                              [--flags="--reward dense"]
 """
 
 import shlex

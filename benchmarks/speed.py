@@ -8,15 +8,18 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 import envpool
 import gymnasium
 import numpy as np
 import tyro
+from stable_baselines3 import PPO
 
 import rlmanip
 from rlmanip import wrappers
+from runs import train
 from stock import TASKS, make_stock
 from tables import print_table
 
@@ -190,11 +193,28 @@ def wrapped(threads: int) -> None:
     print_table("PickAndPlace under wrappers, random actions, steps per second", header, rows())
 
 
-Section = Literal["peers", "sizes", "overheads", "set_up", "wrapped"]
+def learner(threads: int) -> None:
+    """Ours is a whole default run, shared with learning.py."""
+
+    def rows() -> Rows:
+        for task in ("Reach", "Push", "PickAndPlace"):
+            theirs = PPO("MultiInputPolicy", make_stock(task, dense=True), device="cpu")
+            start = time.perf_counter()
+            peer = theirs.learn(4096).num_timesteps / (time.perf_counter() - start)
+            result = train(
+                "ppo_continuous", task, 1, Path("runs/learning/ppo_continuous", task, "1")
+            )
+            yield [task, *compared(peer, result["steps"] / result["train_seconds"])]
+
+    header = ["Task", "Stable-Baselines3 on stock", "`ppo_continuous.py`"]
+    print_table("PPO with default settings, steps per second", header, rows())
+
+
+Section = Literal["peers", "sizes", "overheads", "set_up", "wrapped", "learner"]
 
 
 def main(threads: int = 2, only: tuple[Section, ...] = ()) -> None:
-    for section in (peers, sizes, overheads, set_up, wrapped):
+    for section in (peers, sizes, overheads, set_up, wrapped, learner):
         if not only or section.__name__ in only:
             section(threads)
 

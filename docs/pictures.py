@@ -21,7 +21,9 @@ def frames(task: str, policy_path: str | None, seed: int, count: int) -> list[Im
     arguments = {"render_mode": "rgb_array", "camera_name": camera, "width": 480, "height": 360}
     with gymnasium.make(f"RLManip/Fetch{task}-v0", **arguments) as env:
         policy = rlmanip.load_policy(policy_path) if policy_path else rlmanip.expert(env)
-        return list(map(Image.fromarray, itertools.islice(episode_frames(policy, env, seed), count)))
+        return list(
+            map(Image.fromarray, itertools.islice(episode_frames(policy, env, seed), count))
+        )
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from rlmanip.envs.robot import (
     FINGERS,
     FIRST_ARM_JOINT,
     GRIP,
+    GRIP_TO_GRIPPER,
     PALM,
     TARGET,
     Arm,
@@ -63,6 +64,7 @@ def reference_model(task: Task) -> tuple[mujoco.MjModel, Arm]:
     model = spec.compile()
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
+    # The stock env finds its start by this move, cut off after ten steps.
     data.mocap_pos[0] = data.site(GRIP).xpos + (-0.498, 0.005, task.stock_lift - 0.431)
     data.mocap_quat[0] = DOWN
     mujoco.mj_step(model, data, nstep=10 * arm.drive.substeps)
@@ -92,7 +94,7 @@ def fast_model(task: Task) -> tuple[mujoco.MjModel, Arm]:
     first = model.joint(FIRST_ARM_JOINT).qposadr[0]
     home = np.array([arm.home])
     model.key_qpos[0, first : first + 7] = arm_angles(home - arm.base, np.zeros((1, 1)))
-    model.key_mpos[0, :3], model.key_mquat[0, :4] = home + (0, 0, 0.02), DOWN
+    model.key_mpos[0, :3], model.key_mquat[0, :4] = home + GRIP_TO_GRIPPER, DOWN
     return model, arm
 
 

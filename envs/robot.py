@@ -21,7 +21,9 @@ FINGERS = ("robot0:r_gripper_finger_link", "robot0:l_gripper_finger_link")
 FINGER_JOINTS = ("robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint")
 FIRST_ARM_JOINT = "robot0:shoulder_pan_joint"
 
+GRIP_TO_GRIPPER = (0.0, 0.0, 0.02)  # m, when it points down
 DOWN = np.array([1.0, 0.0, 1.0, 0.0])  # the gripper's orientation, not normalised
+_DOWN_PHASES = np.array([0.0, 0.5, 0.0, -0.5]) * np.pi
 
 Point = tuple[float, float, float]
 
@@ -53,7 +55,8 @@ class Arm:
 
     home: Point = (1.3419, 0.7491, 0.5347)  # m, the grip point at the start
     base: Point = (0.6919, 0.7441, 0.0)  # m
-    workspace: tuple[Point, Point] | None = ((0.36, -0.45, 0.38), (1.2, 0.45, 1.0))  # from base
+    # m, from the base. The target stays in this box, which keeps the arm off the robot's body.
+    workspace: tuple[Point, Point] | None = ((0.36, -0.45, 0.38), (1.2, 0.45, 1.0))
     drive: Drive = DRIVE
     moves_fingers: bool = True  # if not, they stay shut
     turns_wrist: bool = False  # adds yaw as a fifth action
@@ -137,7 +140,7 @@ class Robot:
         if arm.moves_fingers:
             np.add(self.fingers[:, ::-1], action[:, 3:4], out=sim.ctrl)  # left actuator first
         diverged = sim.step(ids)
-        if self._has_finger_joints and not arm.moves_fingers:
+        if self._has_finger_joints and not arm.moves_fingers:  # as in stock
             self.fingers[:] = 0.0
         return diverged
 
@@ -160,13 +163,10 @@ class Robot:
             raise ValueError(f"gripper_position {point} is out of the arm's reach")
         self._angles[ids] = angles
         self._sim.all_qvel[ids] = 0.0
-        self._sim.mocap_position[TARGET][ids] = position + (0.0, 0.0, 0.02)
+        self._sim.mocap_position[TARGET][ids] = position + GRIP_TO_GRIPPER
         self._sim.mocap_quat[TARGET][ids] = _down_at(yaw)
 
 
 def _down_at(yaw: np.ndarray) -> np.ndarray:
     """`DOWN` turned about the vertical: (cos, -sin, cos, sin) of half the yaw."""
     return np.cos(0.5 * yaw + _DOWN_PHASES)
-
-
-_DOWN_PHASES = np.array([0.0, 0.5, 0.0, -0.5]) * np.pi

@@ -65,6 +65,7 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         )
         self._steps = np.zeros(self.num_envs, np.int64)
         self._ended = np.zeros(self.num_envs, bool)
+        self.acted = np.ones(self.num_envs, bool)  # in the last step; the others were only reset
 
     def reset(
         self,
@@ -92,20 +93,21 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         if not self.batch.has_started:
             raise ResetNeeded("call reset() before step()")
         actions = read_action(actions, self._action_shape)
-        running, waiting = ~self._ended, np.flatnonzero(self._ended)
+        waiting = np.flatnonzero(self._ended)
         if len(waiting) and self.autoreset_mode is AutoresetMode.DISABLED:
             raise ResetNeeded(
                 f"envs {waiting[:10].tolist()} have ended and autoreset is disabled: "
                 "call reset(options={'reset_mask': ...}) first"
             )
-        diverged = self.batch.robot.step(actions, np.flatnonzero(running) if len(waiting) else None)
+        self.acted = acted = ~self._ended
+        diverged = self.batch.robot.step(actions, np.flatnonzero(acted) if len(waiting) else None)
         self._steps += 1
         if len(waiting):
             self._autoreset(waiting)
 
         observation, reward, info = self._observe(diverged)
         reward[waiting] = 0.0
-        terminated = info["is_success"] & running & self.settings.terminate_on_success
+        terminated = info["is_success"] & acted & self.settings.terminate_on_success
         truncated = diverged | (self._steps >= self.max_episode_steps)
         self._ended = terminated | truncated
         final: dict[str, Any] = {}

@@ -171,3 +171,15 @@ def test_reset_options_override_the_curriculum():
     env = wrappers.StartStateCurriculum(gymnasium.make(VALVE), probability=1)
     observation, _ = env.reset(seed=0, options={"gripper_position": (1.3, 0.8, 0.7)})
     assert observation["observation"][:3] == pytest.approx([1.3, 0.8, 0.7], abs=1e-4)
+
+
+def test_rewards_are_right_after_a_state_is_restored_at_an_episode_end():
+    envs = vector.DenseReward(gymnasium.make_vec(VALVE, 2, max_episode_steps=2))
+    envs.reset(seed=0)
+    states, rewards = [], []
+    for _ in range(5):
+        states.append(envs.unwrapped.get_state())
+        rewards.append(envs.step(np.ones((2, 5)))[1])
+    for index in (0, 2, 1, 3, 2):
+        envs.unwrapped.set_state(states[index])
+        assert_same(envs.step(np.ones((2, 5)))[1], rewards[index])

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from rlmanip.envs.vector import FetchVectorEnv
+
 
 class Outcome(NamedTuple):
     """What each env's action led to, as if no env had been reset."""
@@ -22,12 +24,16 @@ class OutcomeReader:
         mode = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._resets_on_next_step = AutoresetMode(mode) is AutoresetMode.NEXT_STEP
         self._about_to_reset = np.zeros(envs.num_envs, bool)
+        self._env = envs.unwrapped
 
     def reset(self, mask: np.ndarray | None = None) -> None:
         self._about_to_reset[slice(None) if mask is None else mask] = False
 
     def read(self, observation: Any, ended: np.ndarray, info: dict[str, Any]) -> Outcome:
-        is_transition = ~self._about_to_reset
+        # Our own env is asked, because `set_state` can move it without a reset or a step.
+        is_transition = (
+            self._env.acted if isinstance(self._env, FetchVectorEnv) else ~self._about_to_reset
+        )
         self._about_to_reset = ended & self._resets_on_next_step
         if "final_obs" in info:
             mask = info["_final_obs"]

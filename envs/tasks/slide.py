@@ -78,12 +78,16 @@ class Slide(Push):
         velocity, way = _velocity(seen), (goal - seen["object_position"])[:, :2]
         needed = _launch_velocity(way)
         ahead = direction(needed - P[0] * velocity)
-        corner = P[1]*FINGERS_HALF_SIZE * np.clip(ahead / (abs(P[2])*.3+.001), -1, 1)
+        corner = P[1] * FINGERS_HALF_SIZE * np.clip(ahead / (abs(P[2]) * 0.3 + 0.001), -1, 1)
         offset = seen["object_offset"][:, :2] - corner
         behind, aside = line_up(offset + P[3] * seen["object_velocity"][:, :2], ahead)
         speed = length(seen["gripper_velocity"][:, :2])[:, None]
-        lined_up = (behind > .02*P[4]) & (length(aside)[:, None] < 0.01 * P[5] + P[6] * speed + P[7]*length(velocity)[:,None])
-        push = (P[8] * needed + P[9] * velocity + P[12]*needed*length(needed)[:,None]/.03) / 0.033 - P[10] * aside / 0.04
+        lined_up = (behind > 0.02 * P[4]) & (
+            length(aside)[:, None] < 0.01 * P[5] + P[6] * speed + P[7] * length(velocity)[:, None]
+        )
+        push = (
+            P[8] * needed + P[9] * velocity + P[12] * needed * length(needed)[:, None] / 0.03
+        ) / 0.033 - P[10] * aside / 0.04
         action = push_or_go_round(seen, push, lined_up, -0.1 * P[11] * ahead - corner)
         return action * (length(way - _coast(seen))[:, None] > 0.03 * P[13])
 
