@@ -90,7 +90,7 @@ BY_TASK: dict[str, dict[str, Any]] = {
     ),
     "PickAndPlace": dict(curriculum="reverse", episode_steps=25, update_epochs=3),
     "Push": dict(
-        total_timesteps=1_000_000, curriculum="reverse", episode_steps=25, kl_budget=0.07,
+        total_timesteps=1_500_000, curriculum="reverse", episode_steps=25, kl_budget=0.07,
         weight_decay=0.1, initial_gamma=0.91, gae_lambda=0.75,
     ),
     "Slide": dict(

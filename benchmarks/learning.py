@@ -30,7 +30,7 @@ def main(
         whole = np.median([result["train_seconds"] for result in results])
         return [
             task,
-            f"{last['args']['reward']}, {last['args']['curriculum']}",
+            f"{last['args']['reward']}, {last['args']['curriculum'] or 'none'}",
             f"{mark:.0%}",
             f"**{np.median(steps) / 1000:.0f}k** ({', '.join(f'{s / 1000:.0f}' for s in steps)})",
             f"**{np.median(seconds):.1f}**",

@@ -74,7 +74,8 @@ def compared(peer: float, *own: float) -> list[str]:
 
 def beside_envpool(task: str, num_envs: int, threads: int, policy: Any = None) -> list[str]:
     own = (ours(task, num_envs, threads, physics=physics) for physics in ("fast", "reference"))
-    return compared(*(rate(envs, policy) for envs in (pool(task, num_envs, threads), *own)))
+    peer = pool(task, min(num_envs, 1024), threads)  # 4,096 of EnvPool's do not fit in 24 GB
+    return compared(*(rate(envs, policy) for envs in (peer, *own)))
 
 
 def peers(threads: int) -> None:

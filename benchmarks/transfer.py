@@ -17,6 +17,9 @@ from runs import train
 from stock import TASKS, make_stock
 from tables import print_table
 
+# Fewer than the defaults, which would take most of an hour on the slower physics.
+REFERENCE_STEPS = {"Reach": 40_000, "Push": 700_000, "Slide": 800_000, "PickAndPlace": 350_000}
+
 
 def scores(task: str, policy: Callable[[Any], Any], episodes: int) -> list[str]:
     fast = gymnasium.make_vec(f"RLManip/Fetch{task}-v0", 50, num_threads=1)
@@ -26,8 +29,8 @@ def scores(task: str, policy: Callable[[Any], Any], episodes: int) -> list[str]:
 
 def row(task: str, physics: str, episodes: int, folder: Path) -> list[str]:
     flags = ["--evaluations", "1", "--env-kwargs", f"physics={physics}", "num_threads=1"]
-    if (task, physics) == ("Slide", "reference"):  # the default would take half an hour
-        flags += ["--total-timesteps", "1500000"]
+    if physics == "reference":
+        flags += ["--total-timesteps", str(REFERENCE_STEPS[task])]
     steps = train("ppo_continuous", task, 1, folder, *flags)["steps"]
     return [
         task,

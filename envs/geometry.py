@@ -4,7 +4,7 @@ import numpy as np
 
 _EULER_SINES = np.array([5, 2, 1])
 _EULER_COSINES = np.array([8, 8, 0])
-_EULER_SIGNS = np.array([-1.0, 1.0, -1.0])
+_EULER_SIGNS = np.array([[-1.0, 1.0, -1.0]])
 
 
 def length(vectors: np.ndarray) -> np.ndarray:

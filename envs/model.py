@@ -59,7 +59,7 @@ def reference_model(task: Task) -> tuple[mujoco.MjModel, Arm]:
     # With moving fingers, stock aims from where the gripper was one substep ago.
     lead = -0.002 if task.arm.moves_fingers else 0.0
     drive = Drive(substeps=20, time_constant=0.02, gain=0.05, lead=lead)
-    arm = replace(task.arm, drive=drive, workspace=None)
+    arm = replace(task.arm, drive=drive, workspace=((-np.inf,) * 3, (np.inf,) * 3))
     spec = _simulated_spec(task, arm)
     model = spec.compile()
     data = mujoco.MjData(model)

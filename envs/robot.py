@@ -9,6 +9,7 @@ from rlmanip.envs.kinematics import arm_angles
 from rlmanip.envs.physics import Physics
 
 CONTROL_PERIOD = 0.04  # s
+PER_STEP = np.array(CONTROL_PERIOD)  # times a rate; NumPy takes an array faster than a float
 YAW_LIMIT = 1.5 * np.pi  # rad, each way
 FULL_OPENING = 0.05  # m, per finger
 
@@ -22,7 +23,7 @@ FINGER_JOINTS = ("robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint
 FIRST_ARM_JOINT = "robot0:shoulder_pan_joint"
 
 GRIP_TO_GRIPPER = (0.0, 0.0, 0.02)  # m, when it points down
-DOWN = np.array([1.0, 0.0, 1.0, 0.0])  # the gripper's orientation, not normalised
+DOWN = np.array([[1.0, 0.0, 1.0, 0.0]])  # the gripper's orientation, not normalised
 _DOWN_PHASES = np.array([0.0, 0.5, 0.0, -0.5]) * np.pi
 
 Point = tuple[float, float, float]
@@ -56,7 +57,7 @@ class Arm:
     home: Point = (1.3419, 0.7491, 0.5347)  # m, the grip point at the start
     base: Point = (0.6919, 0.7441, 0.0)  # m
     # m, from the base. The target stays in this box, which keeps the arm off the robot's body.
-    workspace: tuple[Point, Point] | None = ((0.36, -0.45, 0.38), (1.2, 0.45, 1.0))
+    workspace: tuple[Point, Point] = ((0.36, -0.45, 0.38), (1.2, 0.45, 1.0))
     drive: Drive = DRIVE
     moves_fingers: bool = True  # if not, they stay shut
     turns_wrist: bool = False  # adds yaw as a fifth action
@@ -83,18 +84,16 @@ class Robot:
             self._finger_rates = sim.all_qvel[:, first + 7 : first + 9]
         else:
             self.fingers = self._finger_rates = np.zeros((sim.num_envs, 2))
-        self._workspace = (
-            None if arm.workspace is None else np.add(arm.workspace, arm.base)[:, None]
-        )
-        self._lift = np.array([0.0, 0.0, arm.drive.lift])
+        self._low, self._high = np.add(arm.workspace, arm.base)[:, None]
+        self._gain, self._lift = np.array(arm.drive.gain), np.array([[0, 0, arm.drive.lift]])
 
     @property
     def velocity(self) -> np.ndarray:
-        return self._sim.sensor["grip_velocity"] * CONTROL_PERIOD
+        return self._sim.sensor["grip_velocity"] * PER_STEP
 
     @property
     def finger_velocity(self) -> np.ndarray:
-        return self._finger_rates * CONTROL_PERIOD
+        return self._finger_rates * PER_STEP
 
     @property
     def yaw(self) -> np.ndarray:
@@ -104,13 +103,13 @@ class Robot:
 
     @property
     def yaw_velocity(self) -> np.ndarray:
-        return self._sim.sensor["grip_spin"][:, 2:] * CONTROL_PERIOD
+        return self._sim.sensor["grip_spin"][:, 2:] * PER_STEP
 
     @property
     def is_grasping(self) -> np.ndarray:
         """Whether the two fingers press on the task's object from opposite sides."""
         sensor = self._sim.sensor
-        return np.add.reduce(sensor["right_force"] * sensor["left_force"], axis=1) < 0
+        return np.vecdot(sensor["right_force"], sensor["left_force"]) < 0.0
 
     @property
     def contact_force(self) -> np.ndarray:
@@ -122,13 +121,13 @@ class Robot:
     def step(self, action: np.ndarray, ids: np.ndarray | None = None) -> np.ndarray:
         """Carry out one action per env in `ids`, and return the mask of diverged envs."""
         sim, arm, drive = self._sim, self.arm, self.arm.drive
-        target = drive.gain * action[:, :3] + sim.body_position[GRIPPER]
+        # In place, and with arrays for constants: a single env spends half its time in such calls.
+        target = action[:, :3] * self._gain
+        target += sim.body_position[GRIPPER]
         target += self._lift
         if drive.lead:
             target += drive.lead * sim.sensor["grip_velocity"]
-        if self._workspace is not None:
-            target = np.minimum(np.maximum(target, self._workspace[0]), self._workspace[1])
-        sim.mocap_position[TARGET][:] = target
+        np.minimum(np.maximum(target, self._low), self._high, out=sim.mocap_position[TARGET])
 
         if arm.turns_wrist:
             yaw = self.yaw + drive.yaw_gain * action[:, 4:]

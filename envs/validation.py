@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+_LOWEST, _HIGHEST = np.array(-1.0), np.array(1.0)  # action
+
 
 def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
@@ -50,7 +52,7 @@ def read_action(action: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
         raise ValueError(f"action must have shape {shape}, not {array.shape}")
     if np.count_nonzero(np.isnan(array)):
         raise ValueError(f"action has a NaN at index {np.argwhere(np.isnan(array))[0].tolist()}")
-    return np.minimum(np.maximum(array, -1.0), 1.0)
+    return np.minimum(np.maximum(array, _LOWEST), _HIGHEST)
 
 
 def read_seed(seed: Any) -> int | None:

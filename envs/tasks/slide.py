@@ -77,19 +77,16 @@ class Slide(Push):
         """
         velocity, way = _velocity(seen), (goal - seen["object_position"])[:, :2]
         needed = _launch_velocity(way)
-        ahead = direction(needed - P[0] * velocity)
-        corner = P[1] * FINGERS_HALF_SIZE * np.clip(ahead / (abs(P[2]) * 0.3 + 0.001), -1, 1)
-        offset = seen["object_offset"][:, :2] - corner
-        behind, aside = line_up(offset + P[3] * seen["object_velocity"][:, :2], ahead)
-        speed = length(seen["gripper_velocity"][:, :2])[:, None]
-        lined_up = (behind > 0.02 * P[4]) & (
-            length(aside)[:, None] < 0.01 * P[5] + P[6] * speed + P[7] * length(velocity)[:, None]
-        )
-        push = (
-            P[8] * needed + P[9] * velocity + P[12] * needed * length(needed)[:, None] / 0.03
-        ) / 0.033 - P[10] * aside / 0.04
-        action = push_or_go_round(seen, push, lined_up, -0.1 * P[11] * ahead - corner)
-        return action * (length(way - _coast(seen))[:, None] > 0.03 * P[13])
+        ahead = direction(needed - 0.28 * velocity)
+        corner = FINGERS_HALF_SIZE * np.clip(ahead / 0.034, -1, 1)
+        half_a_step_on = seen["object_offset"] + 0.47 * seen["object_velocity"]
+        behind, aside = line_up(half_a_step_on[:, :2] - corner, ahead)
+        slack = 0.01 + 0.3 * length(velocity) - 0.17 * length(seen["gripper_velocity"][:, :2])
+        lined_up = (behind > 0.008) & (length(aside) < slack)[:, None]
+        # The puck bounces off, so the gripper can go slower than it. Gains are from a search.
+        push = (19.7 + 111 * length(needed)[:, None]) * needed - 1.8 * velocity - 23 * aside
+        action = push_or_go_round(seen, push, lined_up, -0.1 * ahead - corner)
+        return action * (length(way - _coast(seen))[:, None] > 0.6 * self.tolerance)
 
 
 def _velocity(seen: Arrays) -> np.ndarray:
@@ -112,11 +109,5 @@ def _launch_velocity(way: np.ndarray) -> np.ndarray:
     """The inverse of `_coast`."""
     size = np.abs(way)
     total, lead = size.sum(axis=1, keepdims=True), size - size[:, ::-1]
-    return (
-        np.sign(way)
-        * np.sqrt(BRAKING / 2)
-        * (np.sqrt(total) + np.sign(lead) * np.sqrt(np.abs(lead)))
-    )
-
-
-P = [0.5, 0.8, 0.5, 0.3, 0.5, 0.8, 0.3, 0.4, 0.8, 0.15, 0.9, 0.5, 0.0, 0.7]
+    speed = np.sqrt(total) + np.sign(lead) * np.sqrt(np.abs(lead))
+    return np.sign(way) * np.sqrt(BRAKING / 2) * speed

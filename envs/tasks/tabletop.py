@@ -8,7 +8,7 @@ import numpy as np
 
 from rlmanip.envs.geometry import euler_angles, length
 from rlmanip.envs.physics import Physics
-from rlmanip.envs.robot import CONTROL_PERIOD, Robot
+from rlmanip.envs.robot import PER_STEP, Robot
 from rlmanip.envs.task import Arrays, Draws, Task
 
 OBJECT = "object0"
@@ -68,8 +68,8 @@ class Tabletop(Task):
             "object_offset": position - robot.position,
             "finger_positions": robot.fingers,
             "object_rotation": euler_angles(sim.body_matrix[OBJECT]),
-            "object_velocity": sim.qvel[OBJECT_JOINT][:, :3] * CONTROL_PERIOD - gripper_velocity,
-            "object_spin": sim.sensor["object_spin"] * CONTROL_PERIOD,
+            "object_velocity": sim.qvel[OBJECT_JOINT][:, :3] * PER_STEP - gripper_velocity,
+            "object_spin": sim.sensor["object_spin"] * PER_STEP,
             "gripper_velocity": gripper_velocity,
             "finger_velocities": robot.finger_velocity,
         }

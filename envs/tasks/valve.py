@@ -8,7 +8,7 @@ import numpy as np
 from rlmanip import assets
 from rlmanip.envs.geometry import length, saturate
 from rlmanip.envs.physics import Physics
-from rlmanip.envs.robot import CONTROL_PERIOD, YAW_LIMIT, Arm, Robot
+from rlmanip.envs.robot import CONTROL_PERIOD, PER_STEP, YAW_LIMIT, Arm, Robot
 from rlmanip.envs.task import Arrays, Bounds, Draws, Features, Task
 from rlmanip.envs.validation import check_number
 
@@ -109,7 +109,7 @@ class Valve(Task):
             "gripper_velocity": robot.velocity,
             "finger_velocities": robot.finger_velocity,
             "yaw_velocity": robot.yaw_velocity,
-            "valve_velocity": sim.qvel[STEM] * CONTROL_PERIOD,
+            "valve_velocity": sim.qvel[STEM] * PER_STEP,
         }
 
     def achieved_goal(self, seen: Arrays) -> np.ndarray:

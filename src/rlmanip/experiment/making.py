@@ -52,10 +52,8 @@ def find_spec(env_id: str) -> EnvSpec:
 def _import(module: str) -> None:
     if str(Path.cwd()) not in sys.path:  # a script's path starts at its own folder
         sys.path.append(str(Path.cwd()))
-    # gymnasium-robotics prints a long notice about unrelated envs.
-    with contextlib.redirect_stderr(
-        io.StringIO() if module == "gymnasium_robotics" else sys.stderr
-    ):
+    is_noisy = module == "gymnasium_robotics"  # it prints a long notice about unrelated envs
+    with contextlib.redirect_stderr(io.StringIO() if is_noisy else sys.stderr):
         importlib.import_module(module)
 
 
