@@ -28,7 +28,7 @@ def frames(task: str, policy_path: str | None, seed: int, count: int) -> list[Im
 
 if __name__ == "__main__":
     for task in ("Reach", "Push", "Slide", "PickAndPlace", "Valve", "ValveGrasped"):
-        frames(task, None, seed=3, count=1)[0].save(IMAGES / f"Fetch{task}.jpg", quality=88)
+        frames(task, None, seed=4, count=1)[0].save(IMAGES / f"Fetch{task}.jpg", quality=88)
     film = [frame for seed in (0, 1, 2, 3) for frame in frames("Valve", sys.argv[1], seed, 24)]
     palette = film[10].quantize(255)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in film)

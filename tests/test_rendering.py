@@ -40,9 +40,13 @@ def green(image):
 
 
 def test_every_camera_gives_its_own_view_of_the_goal_marker():
-    views = [frame(SCENE | {"goal": -1}, camera_name=name) for name in CAMERAS]
+    views = [
+        frame(SCENE | {"goal": -1.5, "gripper_position": (1.3, 0.75, 0.67)}, camera_name=name)
+        for name in CAMERAS
+    ]
     assert len({view.tobytes() for view in views}) == len(CAMERAS)
-    assert all(len(green(view)) > 10 for view in views)
+    for name, view in zip(CAMERAS, views, strict=True):
+        assert len(green(view)) > 10, name
 
 
 def test_goal_marker_points_at_the_goal():

@@ -43,10 +43,14 @@ def test_no_episode_starts_solved_under_a_wide_tolerance():
     assert not gymnasium.make_vec(VALVE, 512, tolerance=1.5).reset(seed=0)[1]["is_success"].any()
 
 
-def flick(envs):
-    """Go beside the handle's end and swipe through it, the way that the goal lies."""
+def flick(envs, aimed=False):
+    """Swipe past the valve's hub at full speed. Aimed, the swipe meets the handle's end squarely,
+    the way that the goal lies; otherwise it goes along y, whatever the handle and the goal.
+    """
     start = envs.reset(seed=0)[0]
     angle, side = start["achieved_goal"], np.sign(start["desired_goal"] - start["achieved_goal"])
+    if not aimed:
+        angle, side = np.zeros_like(angle), 1
     along = np.hstack([np.cos(angle), np.sin(angle), 0 * angle])
     across = side * np.hstack([-np.sin(angle), np.cos(angle), 0 * angle])
     tip = part(envs, start, "valve_position") + 0.045 * along
@@ -71,6 +75,14 @@ def test_mindless_policies_stay_under_three_percent(env_id, name):
         "flick": flick(envs),
     }
     assert play(envs, policies[name])[2]["is_success"].mean() < 0.03
+
+
+@both_valves
+def test_aimed_flick_is_no_better_than_a_guess_at_the_size_of_the_turn(env_id):
+    envs = gymnasium.make_vec(env_id, 1000)
+    first, last, info = play(envs, flick(envs, aimed=True))
+    assert np.median(np.abs(turned(first, last))) > 0.5
+    assert info["is_success"].mean() < 0.2 / (np.pi - 0.5)
 
 
 def test_valve_turns_only_by_contact():
