@@ -18,7 +18,7 @@ from stock import TASKS, make_stock
 from tables import print_table
 
 # Fewer than the defaults, which would take most of an hour on the slower physics.
-REFERENCE_STEPS = {"Reach": 40_000, "Push": 700_000, "Slide": 800_000, "PickAndPlace": 350_000}
+REFERENCE_STEPS = {"Reach": 40_000, "Push": 300_000, "Slide": 800_000, "PickAndPlace": 350_000}
 
 
 def scores(task: str, policy: Callable[[Any], Any], episodes: int) -> list[str]:
