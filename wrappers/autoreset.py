@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlmanip.envs.vector import FetchVectorEnv
+from rlmanip.wrappers.layers import AnyEnv
 
 
 class Outcome(NamedTuple):
@@ -18,22 +19,25 @@ class Outcome(NamedTuple):
 
 
 class OutcomeReader:
-    """Follows a vector env. Show it every reset and every step."""
+    """Follows an env. Show it every reset, and every step as a batch.
 
-    def __init__(self, envs: VectorEnv):
-        mode = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-        self._resets_on_next_step = AutoresetMode(mode) is AutoresetMode.NEXT_STEP
-        self._about_to_reset = np.zeros(envs.num_envs, bool)
-        self._env = envs.unwrapped
+    Args:
+        may_keep_env: whether to ask an RLManip env which of its episodes stepped, which stays
+            right when `set_state` moves it.
+    """
+
+    def __init__(self, envs: AnyEnv, may_keep_env: bool = True):
+        mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        self._resets_on_next_step = isinstance(envs, VectorEnv) and mode is AutoresetMode.NEXT_STEP
+        self._about_to_reset = np.zeros(getattr(envs, "num_envs", 1), bool)
+        core = envs.unwrapped
+        self._env = core if may_keep_env and isinstance(core, FetchVectorEnv) else None
 
     def reset(self, mask: np.ndarray | None = None) -> None:
         self._about_to_reset[slice(None) if mask is None else mask] = False
 
     def read(self, observation: Any, ended: np.ndarray, info: dict[str, Any]) -> Outcome:
-        # Our own env is asked, because `set_state` can move it without a reset or a step.
-        is_transition = (
-            self._env.acted if isinstance(self._env, FetchVectorEnv) else ~self._about_to_reset
-        )
+        is_transition = self._env.acted if self._env else ~self._about_to_reset
         self._about_to_reset = ended & self._resets_on_next_step
         if "final_obs" in info:
             mask = info["_final_obs"]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from rlmanip.envs.curriculum import Curriculum
-from rlmanip.wrappers.base import AnyEnv, GoalWrapper
+from rlmanip.wrappers.base import GoalWrapper
+from rlmanip.wrappers.layers import AnyEnv
 
 
 class StartState(GoalWrapper):

@@ -14,7 +14,9 @@ from rlmanip.envs.goals import (
     sparse_reward,
 )
 from rlmanip.envs.validation import check_number
-from rlmanip.wrappers.base import AnyEnv, GoalWrapper, outermost
+from rlmanip.wrappers.base import GoalWrapper
+from rlmanip.wrappers.infos import InfoBatch
+from rlmanip.wrappers.layers import AnyEnv, outermost
 
 
 class Sparse(GoalWrapper):
@@ -92,7 +94,8 @@ class Staged(GoalWrapper):
 def _column(info: Any, key: str) -> np.ndarray:
     """One entry of an info, of a vector env's info, or of a sequence of infos."""
     try:
-        values = info[key] if isinstance(info, Mapping) else [each[key] for each in info]
+        has_columns = isinstance(info, Mapping | InfoBatch)
+        values = info[key] if has_columns else [each[key] for each in info]
     except (KeyError, TypeError):
         raise ValueError(
             f"a staged reward needs info[{key!r}] from the step that it scores. With "

@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium
 
-from rlmanip.wrappers import curriculum, rewards
+from rlmanip.wrappers import curriculum, hindsight, rewards
 from rlmanip.wrappers.base import GoalWrapper
 from rlmanip.wrappers.flatten import flat_goal_space, flatten_goal
 
@@ -42,6 +42,10 @@ class StartStateCurriculum(curriculum.StartState, _Single):
         if terminated or truncated:  # the time limit is a wrapper, so the env cannot tell
             self.curriculum.advance(self.env.unwrapped.batch.everyone, info["is_success"])
         return observation, reward, terminated, truncated, info
+
+
+class HindsightRelabel(hindsight.Relabel, _Single):
+    __doc__ = hindsight.Relabel.__doc__
 
 
 class FlattenGoal(_Single, gymnasium.ObservationWrapper):

@@ -6,12 +6,19 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 
-from rlmanip.wrappers import curriculum, rewards
+from rlmanip.wrappers import curriculum, hindsight, rewards
 from rlmanip.wrappers.autoreset import OutcomeReader
 from rlmanip.wrappers.base import GoalWrapper
 from rlmanip.wrappers.flatten import flat_goal_space, flatten_goal
 
-__all__ = ["DenseReward", "FlattenGoal", "SparseReward", "StagedReward", "StartStateCurriculum"]
+__all__ = [
+    "DenseReward",
+    "FlattenGoal",
+    "HindsightRelabel",
+    "SparseReward",
+    "StagedReward",
+    "StartStateCurriculum",
+]
 
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
@@ -59,6 +66,10 @@ class StagedReward(rewards.Staged, _Reward):
 
 class StartStateCurriculum(curriculum.StartState, _Vector):
     __doc__ = curriculum.StartState.__doc__
+
+
+class HindsightRelabel(hindsight.Relabel, _Vector):
+    __doc__ = hindsight.Relabel.__doc__
 
 
 class FlattenGoal(_Vector):

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from rlmanip.envs.base import TaskEnv
+from rlmanip.wrappers.layers import layers
 
 
 def expert(
@@ -16,9 +17,7 @@ def expert(
 
     It keeps no state. Pass the env, not its id, if you changed the task's arguments.
     """
-    env = (gymnasium.make(env_or_id) if isinstance(env_or_id, str) else env_or_id).unwrapped
-    if isinstance(env, VectorEnv) and hasattr(env, "env_fns"):  # sync or async vectorisation
-        env = env.env_fns[0]().unwrapped
+    *_, env = layers(gymnasium.make(env_or_id) if isinstance(env_or_id, str) else env_or_id)
     if not isinstance(env, TaskEnv):
         raise ValueError(f"only RLManip tasks have a scripted expert, and {env} is not one")
     task, layout = env.task, env.observation_layout

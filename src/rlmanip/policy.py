@@ -22,6 +22,9 @@ LAYERS: dict[str, Callable[..., np.ndarray]] = {
     "linear": lambda x, weight, bias: (x[:, None] @ weight.T)[:, 0] + bias,
     "affine": lambda x, scale, shift: x * scale + shift,
     "standardize": lambda x, mean, std: (x - mean) / std,
+    "layer_norm": lambda x: (
+        (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
+    ),
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "relu": lambda x: np.maximum(x, 0),
     "elu": lambda x: np.maximum(x, np.exp(np.minimum(x, 0)) - 1),

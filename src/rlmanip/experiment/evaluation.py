@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from rlmanip.wrappers.autoreset import OutcomeReader
+from rlmanip.wrappers.infos import success_of
 
 # Training seeds lie in [10^9, 3 * 10^9), so these are never trained on. Neither are the small
 # seeds that people try by hand.
@@ -17,12 +18,6 @@ _LONGEST_EPISODE = 100_000  # steps, for envs without a time limit
 def training_seed(seed: int) -> int:
     """The first env's seed. Runs are spaced out, because env `i` adds `i` to it."""
     return 10**9 + seed * 100_003 % (19 * 10**8)
-
-
-def success_of(info: dict[str, Any]) -> np.ndarray | None:
-    """Each env's success flag, under either of the keys in common use."""
-    flags = info.get("is_success", info.get("success"))
-    return None if flags is None else flags.astype(bool)
 
 
 class Score(NamedTuple):

@@ -36,6 +36,8 @@ def _layers(module: Any) -> list[Layer]:
         return [layer for child in module for layer in _layers(child)]
     if isinstance(module, nn.Linear):
         return [("linear", {"weight": _array(module.weight), "bias": _array(module.bias)})]
+    if isinstance(module, nn.LayerNorm) and not module.elementwise_affine:
+        return [("layer_norm", {})]
     if type(module) in _ACTIVATIONS:
         return [(_ACTIVATIONS[type(module)], {})]
     if all(hasattr(module, name) for name in ("mean", "std", "clip")):

@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from rlmanip.experiment.evaluation import success_of
 from rlmanip.policy import LAYERS, Layer
 from rlmanip.wrappers.autoreset import OutcomeReader
 from rlmanip.wrappers.flatten import flatten_goal
+from rlmanip.wrappers.infos import success_of
 
 
 class Transition(NamedTuple):
@@ -28,6 +28,8 @@ class TrainingEnvs:
 
     Attributes:
         observation: what to act on next; after an episode's end, the new episode's start.
+        raw_observation: the same, as the env gave it.
+        raw_step: what the env's last `step` returned.
         steps: env steps so far, summed over the envs.
     """
 
@@ -37,14 +39,16 @@ class TrainingEnvs:
         self._returns, self._lengths = np.zeros(envs.num_envs), np.zeros(envs.num_envs)
         self.action_layers = _action_layers(envs.single_action_space)
         self.action_size = spaces.flatdim(envs.single_action_space)
-        self.observation = self._flatten(envs.reset(seed=seed)[0])
+        self.raw_observation, _ = envs.reset(seed=seed)
+        self.observation = self._flatten(self.raw_observation)
         self.observation_size = self.observation.shape[1]
 
     def step(self, action: np.ndarray) -> Transition:
         for kind, arrays in self.action_layers:
             action = LAYERS[kind](action, **arrays)
         action = action.reshape(self.envs.action_space.shape or ())
-        observation, reward, terminated, truncated, info = self.envs.step(action)
+        observation, reward, terminated, truncated, info = self.raw_step = self.envs.step(action)
+        self.raw_observation = observation
         ended = terminated | truncated
         outcome = self._outcomes.read(observation, ended, info)
         self.observation = next_observation = self._flatten(observation)

@@ -1,0 +1,159 @@
+"""Hindsight experience replay (Andrychowicz et al., 2017), as a buffer and as a wrapper."""
+
+import copy
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rlmanip.envs.validation import check_integer, check_number
+from rlmanip.wrappers.base import GoalWrapper
+from rlmanip.wrappers.episodes import Columns, EpisodeRecorder
+from rlmanip.wrappers.layers import AnyEnv, check_goal_env
+from rlmanip.wrappers.relabelling import EpisodeRing, Strategy, Transitions
+
+_STILL = 1e-3  # an achieved goal that changes by less than this has not moved
+
+
+class HerReplayBuffer:
+    """Stores finished episodes, and gives steps new goals as they are sampled.
+
+    It reads the spaces and the autoreset mode of `env`, single or vector, and does not keep it.
+
+    Args:
+        capacity: observations to keep. An episode of n steps has n + 1.
+        strategy: where a new goal was achieved: "future" (later in the episode), "final" (at its
+            end), "episode" (at any of its steps) or "random" (anywhere in the buffer). A dict of
+            weights mixes them.
+        relabel_share: the share of samples that get a new goal. The others keep their real one.
+        idle_weight: how often a step is sampled, relative to the others, if the achieved goal
+            has stopped moving for good. Below 1, learning dwells on steps that move the object.
+        info_keys: the numeric info entries to keep for `compute_reward`; by default all.
+    """
+
+    def __init__(
+        self,
+        env: AnyEnv,
+        capacity: int = 1_000_000,
+        strategy: Strategy = "future",
+        relabel_share: float = 0.8,
+        idle_weight: float = 1.0,
+        info_keys: Collection[str] | None = None,
+        seed: int | None = None,
+    ):
+        check_goal_env(env, "HerReplayBuffer")
+        check_number("idle_weight", idle_weight, 0.001, 1)
+        self._ring = EpisodeRing(capacity, strategy, relabel_share, seed)
+        self._recorder = EpisodeRecorder(env, capacity - 1, info_keys)
+        self._idle_weight = idle_weight
+        self._weights = np.zeros(capacity, np.float32)  # 0 for an episode's first row
+        self._steps, self._total_weight = 0, 0.0
+
+    def __len__(self) -> int:
+        """The steps that can be sampled: those of finished episodes."""
+        return self._steps
+
+    def add(
+        self,
+        observation: Mapping[str, Any],
+        action: Any,
+        next_observation: Mapping[str, Any],
+        reward: Any,
+        terminated: Any,
+        truncated: Any,
+        info: dict[str, Any],
+    ) -> None:
+        """Record a step as the env returned it: `add(observation, action, *env.step(action))`.
+
+        Resets need no call. The reward is not kept, because `sample` computes it anew.
+        """
+        step = observation, action, next_observation, terminated, truncated, info
+        for episode in self._recorder.add(*step):
+            self._store(episode)
+
+    def sample(self, batch_size: int, env: AnyEnv) -> Transitions:
+        """Random steps. Rewards and terminations are those of `env` and all its wrappers."""
+        check_integer("batch_size", batch_size, 1, 10**7)
+        if not self._steps:
+            raise ValueError("there is nothing to sample until an episode has ended")
+        ring, rows = self._ring, np.zeros(0, np.int64)
+        span = ring.written - ring.oldest
+        while len(rows) < batch_size:  # rejection sampling
+            tries = 16 + int(1.1 * (batch_size - len(rows)) * span / self._total_weight)
+            spread, coin = ring.rng.random((2, min(tries, 10**6)))
+            drawn = ring.oldest + (spread * span).astype(np.int64)
+            rows = np.concatenate([rows, drawn[coin < self._weights.take(drawn % ring.capacity)]])
+        return ring.relabel(rows[:batch_size], env)
+
+    def _store(self, episode: Columns) -> None:
+        achieved = episode["observation", "achieved_goal"].astype(float)
+        away = np.abs(achieved - achieved[-1]).reshape(len(achieved), -1).max(axis=1) > _STILL
+        moves_on = np.logical_or.accumulate(away[-2::-1])[::-1]  # in this step or a later one
+        rows = self._ring.store(episode)
+        self._weigh(rows, np.where(moves_on, 1.0, self._idle_weight))
+        # Neither a first row nor the oldest one has an observation before it.
+        self._weigh(rows[:1] - 1, 0.0)
+        self._weigh(np.array([self._ring.oldest]), 0.0)
+
+    def _weigh(self, rows: np.ndarray, weights: ArrayLike) -> None:
+        slots = rows % self._ring.capacity
+        old, self._weights[slots] = self._weights[slots], weights
+        new = self._weights[slots]
+        self._steps += int(np.count_nonzero(new) - np.count_nonzero(old))
+        self._total_weight += float(new.sum(dtype=float) - old.sum(dtype=float))
+
+
+class Relabel(GoalWrapper):
+    """Passes steps through unchanged, and relabels each episode as it ends.
+
+    Args:
+        strategy, relabel_share, info_keys: as in `HerReplayBuffer`.
+        copies: how many differently relabelled copies to make of each episode.
+        capacity: observations to remember for the "random" strategy. No episode may have more.
+
+    Attributes:
+        episodes: a list of `Transitions`: the copies of the episodes that the last `step` ended,
+            or that the last `reset` cut short, in the order of the envs.
+    """
+
+    def __init__(
+        self,
+        env: AnyEnv,
+        strategy: Strategy = "future",
+        relabel_share: float = 1.0,
+        copies: int = 1,
+        capacity: int = 100_000,
+        info_keys: Collection[str] | None = None,
+    ):
+        arguments = dict(strategy=strategy, relabel_share=relabel_share, capacity=capacity)
+        super().__init__(env, **arguments, copies=copies, info_keys=info_keys)
+        check_integer("copies", copies, 1, 1000)
+        self._ring = EpisodeRing(capacity, strategy, relabel_share, seed=None)
+        self._recorder = EpisodeRecorder(env, capacity - 1, info_keys)
+        self._copies = copies
+        self._observation: dict[str, Any] = {}
+        self.episodes: list[Transitions] = []
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        mask = (options or {}).get("reset_mask")  # read first: SyncVectorEnv removes it
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._hand_out(self._recorder.cut(mask))
+        if seed is not None:
+            seeds = [int(each) for each in np.ravel(np.array(seed, object)) if each is not None]
+            # The key keeps these numbers apart from the env's, which come from the same seed.
+            self._ring.rng = np.random.default_rng(np.random.SeedSequence(seeds, spawn_key=[1]))
+        self._observation = copy.deepcopy(observation)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observation, _, terminated, truncated, info = result = self.env.step(action)
+        step = self._observation, action, observation, terminated, truncated, info
+        self._hand_out(self._recorder.add(*step))
+        self._observation = {key: np.array(values) for key, values in observation.items()}
+        return result
+
+    def _hand_out(self, episodes: list[Columns]) -> None:
+        self.episodes = []
+        for rows in map(self._ring.store, episodes):
+            self.episodes += [self._ring.relabel(rows, self.env) for _ in range(self._copies)]

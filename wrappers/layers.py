@@ -1,0 +1,67 @@
+"""Looks through a stack of wrappers, single or vector, for the goal interface."""
+
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces, vector, wrappers
+
+AnyEnv = gymnasium.Env | vector.VectorEnv
+GOAL_KEYS = ("achieved_goal", "desired_goal")
+
+_local_twins: weakref.WeakKeyDictionary[Any, gymnasium.Env] = weakref.WeakKeyDictionary()
+
+
+def single_space(env: AnyEnv, kind: str) -> Any:
+    """One env's "observation" or "action" space."""
+    prefix = "single_" if isinstance(env, vector.VectorEnv) else ""
+    return getattr(env, f"{prefix}{kind}_space")
+
+
+def check_goal_env(env: AnyEnv, user: str) -> None:
+    space = single_space(env, "observation")
+    if not (isinstance(space, spaces.Dict) and all(key in space.spaces for key in GOAL_KEYS)):
+        raise ValueError(
+            f"{user} needs a goal env, whose observations are dicts with {GOAL_KEYS}; "
+            f"this env observes {space}"
+        )
+
+
+def layers(env: Any) -> Iterator[Any]:
+    """From the outermost wrapper to the env. Inside sync or async vectorisation, the first env."""
+    yield env
+    if isinstance(env, gymnasium.Wrapper | vector.VectorWrapper):
+        yield from layers(env.env)
+    elif isinstance(env, vector.SyncVectorEnv):
+        yield from layers(env.envs[0])
+    elif isinstance(env, vector.AsyncVectorEnv):  # its envs are in other processes
+        if env not in _local_twins:
+            _local_twins[env] = env.env_fns[0]()
+        yield from layers(_local_twins[env])
+
+
+def outermost(env: Any, name: str) -> Any:
+    """The attribute `name` of the outermost layer that has it, or None."""
+    return next((getattr(layer, name) for layer in layers(env) if hasattr(layer, name)), None)
+
+
+def reward_for(env: Any, achieved_goal: Any, desired_goal: Any, info: Any = None) -> Any:
+    """What `env.step` would pay for these goals, through every wrapper that changes rewards."""
+    passed = []
+    for layer in layers(env):
+        if hasattr(layer, "compute_reward"):
+            break
+        passed.append(layer)
+    else:
+        raise ValueError(f"{env} has no compute_reward, so its rewards cannot be recomputed")
+    reward = layer.compute_reward(achieved_goal, desired_goal, info)
+    for layer in reversed(passed):
+        if isinstance(layer, gymnasium.RewardWrapper):
+            reward = np.vectorize(layer.reward, [float])(reward)
+        elif isinstance(layer, vector.VectorRewardWrapper):
+            reward = layer.rewards(np.array(reward, float, ndmin=1)).reshape(np.shape(reward))
+        elif isinstance(layer, wrappers.NormalizeReward | wrappers.vector.NormalizeReward):
+            raise ValueError("NormalizeReward's rewards depend on history and cannot be recomputed")
+    return reward
