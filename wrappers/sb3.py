@@ -1,0 +1,145 @@
+"""RLManip's batched simulation as a Stable-Baselines3 `VecEnv`. Only this module imports SB3."""
+
+import importlib
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+
+from rlmanip.registration import VECTOR_ENTRY_POINT
+from rlmanip.wrappers import single, vector
+from rlmanip.wrappers.layers import layers, reward_for
+
+_VECTOR_FORMS = {getattr(single, name): getattr(vector, name) for name in vector.__all__}
+
+
+def make_vec_env(
+    env_id: str,
+    n_envs: int = 1,
+    seed: int | None = None,
+    *,
+    wrappers: Iterable[Callable[[VectorEnv], VectorEnv]] = (),
+    env_kwargs: Mapping[str, Any] | None = None,
+    monitor_dir: str | Path | None = None,
+    **arguments: Any,
+) -> VecMonitor:
+    """`n_envs` copies of an RLManip env in one simulation, with episode statistics.
+
+    Args:
+        wrappers: vector wrappers, innermost first. Each is called with the env.
+        env_kwargs: arguments for the env, which may also be given directly.
+        monitor_dir: a folder for `monitor.csv`.
+    """
+    arguments = {**(env_kwargs or {}), **arguments}
+    module, _, name = env_id.rpartition(":")
+    importlib.import_module(module or "rlmanip")
+    if gymnasium.spec(name).vector_entry_point != VECTOR_ENTRY_POINT:
+        raise ValueError(f"{env_id} is not an RLManip env: use Stable-Baselines3's make_vec_env")
+    # With autoreset off, Gymnasium's observation wrappers work too.
+    envs = gymnasium.make_vec(env_id, n_envs, autoreset_mode=AutoresetMode.DISABLED, **arguments)
+    for wrapper in wrappers:
+        envs = _VECTOR_FORMS.get(wrapper, wrapper)(envs)
+    adapter = BatchedVecEnv(envs)
+    adapter.seed(seed)
+    log = None if monitor_dir is None else str(Path(monitor_dir, "monitor.csv"))
+    return VecMonitor(adapter, log)
+
+
+class BatchedVecEnv(VecEnv):
+    """Drives a vector env whose autoreset is disabled. Its envs share their attributes."""
+
+    def __init__(self, envs: VectorEnv):
+        self.vector_env, self.spec = envs, envs.spec
+        super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
+        self.metadata = self.metadata | {"render_fps": envs.metadata["render_fps"]}
+
+    def reset(self) -> Any:
+        seeds: Any = self._seeds
+        shared = all(repr(options) == repr(self._options[0]) for options in self._options)
+        observation = self._reset(None, seeds, self._options[0] if shared else {})
+        for index, options in enumerate(() if shared else self._options):
+            if options:
+                observation = self._reset(np.arange(self.num_envs) == index, seeds, options)
+        self._reset_seeds()
+        self._reset_options()
+        return observation
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[dict[str, Any]]]:
+        observation, reward, terminated, truncated, info = self.vector_env.step(self._actions)
+        info = info | {"TimeLimit.truncated": truncated & ~terminated}
+        infos, ended = _split(info, self.num_envs), terminated | truncated
+        for index in np.flatnonzero(ended).tolist():
+            infos[index]["terminal_observation"] = (
+                {key: rows[index] for key, rows in observation.items()}
+                if isinstance(observation, dict)
+                else observation[index]
+            )
+        if ended.any():
+            observation = self._reset(ended, None, {})
+        return observation, reward.astype(np.float32), ended, infos
+
+    def close(self) -> None:
+        self.vector_env.close()
+
+    def get_images(self) -> Any:
+        return self.vector_env.render()
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        value = getattr(self._owner(attr_name), attr_name)
+        return [value for _ in self._get_indices(indices)]
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        self._check_all(f"set {attr_name}", indices)
+        setattr(self._owner(attr_name), attr_name, value)
+
+    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list:
+        if not method_name.startswith("compute_"):  # those are pure
+            self._check_all(f"call {method_name}", indices)
+        if method_name == "compute_reward":
+            result = reward_for(self.vector_env, *args, **kwargs)
+        else:
+            result = getattr(self._owner(method_name), method_name)(*args, **kwargs)
+        return [result for _ in self._get_indices(indices)]
+
+    def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
+        wanted = _VECTOR_FORMS.get(wrapper_class, wrapper_class)
+        found = any(isinstance(layer, wanted) for layer in layers(self.vector_env))
+        return [found for _ in self._get_indices(indices)]
+
+    def _reset(self, mask: np.ndarray | None, seeds: Any, options: dict[str, Any]) -> Any:
+        options = options if mask is None else options | {"reset_mask": mask}
+        observation, info = self.vector_env.reset(seed=seeds, options=options)
+        for index, reset_info in enumerate(_split(info, self.num_envs)):
+            if mask is None or mask[index]:
+                self.reset_infos[index] = reset_info
+        return observation
+
+    def _owner(self, name: str) -> Any:
+        owners = (layer for layer in layers(self.vector_env) if hasattr(layer, name))
+        return next(owners, self.vector_env.unwrapped)
+
+    def _check_all(self, deed: str, indices: Any) -> None:
+        if len(set(self._get_indices(indices))) != self.num_envs:
+            raise ValueError(f"the envs are one simulation: {deed} for all of them, or for none")
+
+
+def _split(info: dict[str, Any], count: int) -> list[dict[str, Any]]:
+    """A vector env's info as one dict per env."""
+    infos: list[dict[str, Any]] = [{} for _ in range(count)]
+    for key, values in info.items():
+        if key.startswith("_"):
+            continue
+        if isinstance(values, dict):
+            values = _split(values, count)
+        elif values.ndim == 1:
+            values = values.tolist()
+        for index in np.flatnonzero(info.get("_" + key, np.ones(count))).tolist():
+            infos[index][key] = values[index]
+    return infos
