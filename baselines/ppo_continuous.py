@@ -11,18 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlmanip.experiment import GoalFlags, Run, UsageError, limited, main, task_name, with_defaults
+from rlmanip.experiment import Run, TorchFlags, UsageError, limited, main, task_name, with_defaults
+from rlmanip.experiment.networks import mlp, start_torch
 from rlmanip.experiment.training_envs import TrainingEnvs
 
 
 @dataclass
-class Args(GoalFlags):
+class Args(TorchFlags):
     """Train PPO. Flags that default to None get their value from the env: see the tables below."""
 
-    torch_deterministic: bool = True
-    """use only deterministic cuDNN kernels"""
-    cuda: bool = False
-    """learn on the GPU, if there is one; networks this small are faster on the CPU"""
     total_timesteps: int | None = limited(None, 1)
     """env steps to train for, rounded up to whole rollouts"""
     learning_rate: float | None = limited(None, 0)
@@ -63,10 +60,6 @@ class Args(GoalFlags):
     """AdamW's weight decay"""
     bounds_coef: float = limited(0.02, 0)
     """weight of the penalty on mean actions outside [-1, 1], where noise would not explore"""
-    hidden_size: int | None = limited(None, 1, 8192)
-    """units per hidden layer"""
-    num_layers: int | None = limited(None, 1, 64)
-    """hidden layers"""
     init_log_std: float | None = limited(None, -10, 3)
     """log of the first exploration noise, for actions in [-1, 1]"""
 
@@ -76,11 +69,13 @@ OTHER_ENVS = dict(
     total_timesteps=1_000_000, num_envs=16, num_steps=128, num_minibatches=8, update_epochs=10,
     learning_rate=1e-3, kl_budget=0.03, weight_decay=0.01, ent_coef=0.0, init_log_std=-0.3,
     initial_gamma=0.99, gamma=0.99, gae_lambda=0.95, num_layers=2, hidden_size=64,
+    activation="silu",
 )
 RLMANIP_ENVS = dict(
     total_timesteps=500_000, num_envs=128, num_steps=32, num_minibatches=8, update_epochs=6,
     learning_rate=3e-3, kl_budget=0.05, weight_decay=0.05, ent_coef=0.0, init_log_std=-0.4,
-    initial_gamma=0.88, gamma=0.96, gae_lambda=0.8, num_layers=3, hidden_size=64, reward="staged",
+    initial_gamma=0.88, gamma=0.96, gae_lambda=0.8, num_layers=3, hidden_size=64,
+    activation="silu", reward="staged",
 )
 BY_TASK: dict[str, dict[str, Any]] = {
     "Valve": dict(total_timesteps=400_000, curriculum="thesis", episode_steps=25),
@@ -128,19 +123,6 @@ class Normalizer(nn.Module):
         return ((x - self.mean) / self.std).clamp(-self.clip, self.clip)
 
 
-def mlp(inputs: int, outputs: int, output_gain: float, args: Any) -> nn.Sequential:
-    def linear(fan_in: int, fan_out: int, gain: float) -> nn.Linear:
-        layer = nn.Linear(fan_in, fan_out)
-        nn.init.orthogonal_(layer.weight, gain)
-        nn.init.zeros_(layer.bias)
-        return layer
-
-    network = nn.Sequential()
-    for fan_in in [inputs] + [args.hidden_size] * (args.num_layers - 1):
-        network.extend([linear(fan_in, args.hidden_size, 1.0), nn.SiLU()])
-    return network.append(linear(args.hidden_size, outputs, output_gain))
-
-
 class Agent(nn.Module):
     """A Gaussian policy and a critic. Both read normalised observations, and the critic
     predicts standardised returns, so that no setting depends on the env's units.
@@ -151,8 +133,8 @@ class Agent(nn.Module):
         # The floor keeps an input that was constant in training from blowing up later.
         self.normalize = Normalizer(observation_size, least_std=0.03)
         self.returns = Normalizer(1, least_std=1e-6)
-        self.actor = mlp(observation_size, action_size, 0.01, args)
-        self.critic = mlp(observation_size, 1, 0.1, args)
+        self.actor = mlp(observation_size, action_size, args, output_gain=0.01)
+        self.critic = mlp(observation_size, 1, args, output_gain=0.1)
         self.log_std = nn.Parameter(torch.full((action_size,), float(args.init_log_std)))
 
     def value(self, x: Tensor) -> Tensor:
@@ -269,14 +251,9 @@ def train(flags: Args) -> dict[str, Any]:
     batch_size = args.num_envs * args.num_steps
     if not 2 * args.num_minibatches <= batch_size <= 10**7:
         raise UsageError("--num-envs x --num-steps must be from 2 x --num-minibatches to 10^7")
-    iterations = math.ceil(args.total_timesteps / batch_size)
+    steps = math.ceil(args.total_timesteps / batch_size) * batch_size
 
-    torch.set_num_threads(1)  # more only spin, on the cores that the simulation needs
-    torch.manual_seed(args.seed)
-    torch.backends.cudnn.deterministic = args.torch_deterministic
-    device = "cuda" if args.cuda and torch.cuda.is_available() else "cpu"
-
-    run = Run(args, iterations * batch_size, args.num_envs)
+    device, run = start_torch(args), Run(args, steps, args.num_envs, actions="continuous")
     agent = Agent(run.envs.observation_size, run.envs.action_size, args).to(device)
     groups: list[dict[str, Any]] = [
         {"params": agent.actor.parameters()},
@@ -287,8 +264,7 @@ def train(flags: Args) -> dict[str, Any]:
     policy = nn.Sequential(agent.normalize, agent.actor)
     brake = 1.0  # on the actor: as the noise shrinks, the same step moves the policy further
     with run:
-        for iteration in range(iterations):
-            progress = iteration / iterations
+        for progress in run.rounds(policy):
             decay = 1 - progress if args.anneal_lr else 1
             for group, factor in zip(optimizer.param_groups, (brake, 1, 1), strict=True):
                 group["lr"] = args.learning_rate * decay * factor
@@ -303,7 +279,6 @@ def train(flags: Args) -> dict[str, Any]:
                 headroom = args.kl_budget * decay / (losses["losses/approx_kl"].item() + 1e-8)
                 brake = min(brake * np.clip(headroom, 0.2, 3) ** 0.2, 1)
             run.log(losses | {"charts/learning_rate": optimizer.param_groups[0]["lr"]})
-            run.update(policy)
         return run.finish(policy)
 
 

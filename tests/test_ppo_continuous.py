@@ -177,7 +177,7 @@ def test_upload_is_private_and_holds_only_the_results(tmp_path):
         ("--env-id Pendulm-v1", "Did you mean Pendulum-v1?"),
         ("--env-id FetchPickAndPlace-v2", "Use RLManip/FetchPickAndPlace-v0"),
         ("--env-id nowhere:Env-v0", "cannot import"),
-        ("--env-id CartPole-v1", "needs continuous actions"),
+        ("--env-id CartPole-v1", "Use ppo_discrete.py"),
         ("--env-id Pendulum-v1 --reward dense", "needs a goal env"),
         ("--env-id Point-v0 --curriculum thesis", "needs an RLManip env"),
         ("--env-kwargs dampng=1", "Did you mean 'damping'?"),

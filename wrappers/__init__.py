@@ -6,22 +6,30 @@ from typing import Any
 from rlmanip.wrappers import vector
 from rlmanip.wrappers.hindsight import HerReplayBuffer
 from rlmanip.wrappers.single import (
+    DelayedSensor,
     DenseReward,
+    DiscreteAction,
+    DiscreteState,
     FlattenGoal,
     HindsightRelabel,
     SparseReward,
     StagedReward,
     StartStateCurriculum,
+    TileCoding,
 )
 
 __all__ = [
+    "DelayedSensor",
     "DenseReward",
+    "DiscreteAction",
+    "DiscreteState",
     "FlattenGoal",
     "HerReplayBuffer",
     "HindsightRelabel",
     "SparseReward",
     "StagedReward",
     "StartStateCurriculum",
+    "TileCoding",
     "vector",
 ]
 

@@ -49,6 +49,10 @@ class OutcomeReader:
 def _with_rows(batch: Any, mask: np.ndarray, rows: Any) -> Any:
     if isinstance(batch, Mapping):
         return {key: _with_rows(batch[key], mask, [row[key] for row in rows]) for key in batch}
+    if isinstance(batch, tuple):
+        return tuple(
+            _with_rows(part, mask, [row[i] for row in rows]) for i, part in enumerate(batch)
+        )
     batch = batch.copy()
     batch[mask] = np.array(list(rows))
     return batch

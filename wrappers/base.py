@@ -3,27 +3,42 @@
 from typing import Any, ClassVar
 
 import numpy as np
+from gymnasium import Space
 from gymnasium.utils import RecordConstructorArgs
 from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import batch_space
 
 from rlmanip.envs.base import TaskEnv
 from rlmanip.wrappers.layers import AnyEnv, check_goal_env, outermost, reward_for
 
 
-class GoalWrapper(RecordConstructorArgs):
-    """Checks the wrapped env, and passes its goal interface on, which Gymnasium does not do."""
+class Rule(RecordConstructorArgs):
+    """A wrapper's logic, to be mixed into its single and its vector form."""
 
     env: Any
     _wraps_vector_envs: ClassVar[bool]
 
     def __init__(self, env: AnyEnv, **arguments: Any):
-        name = type(self).__name__
         if isinstance(env, VectorEnv) != self._wraps_vector_envs:
             home = "rlmanip.wrappers" if self._wraps_vector_envs else "rlmanip.wrappers.vector"
-            raise ValueError(f"wrap this kind of env in {home}.{name} instead")
-        check_goal_env(env, name)
+            raise ValueError(f"wrap this kind of env in {home}.{type(self).__name__} instead")
         RecordConstructorArgs.__init__(self, **arguments)
         super(RecordConstructorArgs, self).__init__(env)  # type: ignore[call-arg]
+
+    def _set_space(self, kind: str, space: Space) -> None:
+        """Replace one env's "observation" or "action" space."""
+        if self._wraps_vector_envs:
+            setattr(self, f"single_{kind}_space", space)
+            space = batch_space(space, self.env.num_envs)
+        setattr(self, f"{kind}_space", space)
+
+
+class GoalWrapper(Rule):
+    """Checks the wrapped env, and passes its goal interface on, which Gymnasium does not do."""
+
+    def __init__(self, env: AnyEnv, **arguments: Any):
+        super().__init__(env, **arguments)
+        check_goal_env(env, type(self).__name__)
 
     def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any = None) -> np.ndarray:
         return reward_for(self.env, achieved_goal, desired_goal, info)
@@ -41,3 +56,9 @@ class GoalWrapper(RecordConstructorArgs):
                 "or async vectorisation, wrap each single env instead."
             )
         return self.env.unwrapped
+
+
+def own_generator(seed: Any, purpose: str) -> np.random.Generator:
+    """From a reset's seed or seeds: a generator whose numbers are not also the env's."""
+    seeds = [int(each) for each in np.ravel(np.array(seed, object)) if each is not None]
+    return np.random.default_rng(np.random.SeedSequence(seeds, spawn_key=list(purpose.encode())))

@@ -1,11 +1,14 @@
-"""A goal observation as one vector: what `FlattenGoal` emits and saved policies read."""
+"""An observation as one array: what `FlattenGoal` emits and saved policies read."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from rlmanip.envs.geometry import length
+from rlmanip.wrappers.base import GoalWrapper
+from rlmanip.wrappers.layers import AnyEnv, single_space
 
 _NEAR = 0.02  # at this distance from the goal, the heading has faded to half
 
@@ -21,6 +24,32 @@ def flatten_goal(observation: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.concatenate(parts, axis=-1, dtype=np.float32)
 
 
+def as_array(observation: Any) -> np.ndarray:
+    """An observation, single or batched, as one float32 array."""
+    if isinstance(observation, Mapping):
+        return flatten_goal(observation)
+    if isinstance(observation, tuple):  # of a Tuple space, whose batch is a tuple of arrays
+        return np.stack(observation, axis=-1, dtype=np.float32)
+    return np.array(observation, np.float32)
+
+
+def array_space(space: Any) -> spaces.Box:
+    """The space of `as_array`. Its type is an integer one if all entries are whole numbers."""
+    match space:
+        case spaces.Box():
+            return space
+        case spaces.Dict():
+            return flat_goal_space(space)
+        case spaces.Discrete():
+            return spaces.Box(space.start, space.start + space.n - 1, (), np.int64)
+        case spaces.MultiDiscrete():
+            return spaces.Box(space.start, space.start + space.nvec - 1, dtype=np.int64)
+        case spaces.Tuple() if all(isinstance(part, spaces.Discrete) for part in space):
+            sizes, starts = zip(*((part.n, part.start) for part in space), strict=True)
+            return array_space(spaces.MultiDiscrete(list(sizes), start=list(starts)))
+    raise ValueError(f"observations must be numbers, arrays or goal dicts, not {space}")
+
+
 def flat_goal_space(space: spaces.Space) -> spaces.Box:
     keys = ("observation", "desired_goal", "achieved_goal")
     if not (
@@ -28,11 +57,22 @@ def flat_goal_space(space: spaces.Space) -> spaces.Box:
         and set(space.keys()) == set(keys)
         and all(len(space[key].shape or ()) == 1 for key in keys)
     ):
-        raise ValueError(f"FlattenGoal needs exactly the vectors {keys}, not {space}")
+        raise ValueError(f"a goal observation must hold exactly the vectors {keys}, not {space}")
     state, desired, achieved = (_bounds(space[key]) for key in keys)
     heading = np.array([[-1], [1]], np.float32).repeat(desired.shape[1], axis=1)
     low, high = np.hstack([state, desired, desired - achieved[::-1], heading])
     return spaces.Box(low, high)
+
+
+class Flatten(GoalWrapper):
+    """One vector: `observation`, the desired goal, the way to it, and that way's heading."""
+
+    def __init__(self, env: AnyEnv):
+        super().__init__(env)
+        self._set_space("observation", flat_goal_space(single_space(env, "observation")))
+
+    def observation(self, observation: Any) -> Any:
+        return flatten_goal(observation)
 
 
 def _bounds(space: spaces.Space) -> np.ndarray:

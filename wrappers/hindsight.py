@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlmanip.envs.validation import check_integer, check_number
-from rlmanip.wrappers.base import GoalWrapper
+from rlmanip.wrappers.base import GoalWrapper, own_generator
 from rlmanip.wrappers.episodes import Columns, EpisodeRecorder
 from rlmanip.wrappers.layers import AnyEnv, check_goal_env
 from rlmanip.wrappers.relabelling import EpisodeRing, Strategy, Transitions
@@ -140,9 +140,7 @@ class Relabel(GoalWrapper):
         observation, info = self.env.reset(seed=seed, options=options)
         self._hand_out(self._recorder.cut(mask))
         if seed is not None:
-            seeds = [int(each) for each in np.ravel(np.array(seed, object)) if each is not None]
-            # The key keeps these numbers apart from the env's, which come from the same seed.
-            self._ring.rng = np.random.default_rng(np.random.SeedSequence(seeds, spawn_key=[1]))
+            self._ring.rng = own_generator(seed, "hindsight")
         self._observation = copy.deepcopy(observation)
         return observation, info
 

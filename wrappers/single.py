@@ -4,16 +4,15 @@ from typing import Any
 
 import gymnasium
 
-from rlmanip.wrappers import curriculum, hindsight, rewards
-from rlmanip.wrappers.base import GoalWrapper
-from rlmanip.wrappers.flatten import flat_goal_space, flatten_goal
+from rlmanip.wrappers import curriculum, discrete, flatten, hindsight, rewards, sensor
+from rlmanip.wrappers.base import GoalWrapper, Rule
 
 
-class _Single(GoalWrapper, gymnasium.Wrapper):
+class _Single(Rule, gymnasium.Wrapper):
     _wraps_vector_envs = False
 
 
-class _Reward(_Single):
+class _Reward(GoalWrapper, _Single):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, _, terminated, truncated, info = self.env.step(action)
         reward = self.compute_reward(
@@ -48,12 +47,30 @@ class HindsightRelabel(hindsight.Relabel, _Single):
     __doc__ = hindsight.Relabel.__doc__
 
 
-class FlattenGoal(_Single, gymnasium.ObservationWrapper):
-    """One vector: `observation`, the desired goal, the way to it, and that way's heading."""
+class FlattenGoal(flatten.Flatten, _Single, gymnasium.ObservationWrapper):
+    __doc__ = flatten.Flatten.__doc__
 
-    def __init__(self, env: gymnasium.Env):
-        super().__init__(env)
-        self.observation_space = flat_goal_space(self.env.observation_space)
 
-    def observation(self, observation: Any) -> Any:
-        return flatten_goal(observation)
+class DiscreteState(discrete.State, _Single, gymnasium.ObservationWrapper):
+    __doc__ = discrete.State.__doc__
+
+
+class TileCoding(discrete.Tiles, _Single, gymnasium.ObservationWrapper):
+    __doc__ = discrete.Tiles.__doc__
+
+
+class DiscreteAction(discrete.Action, _Single, gymnasium.ActionWrapper):
+    __doc__ = discrete.Action.__doc__
+
+
+class DelayedSensor(sensor.Delayed, _Single):
+    __doc__ = sensor.Delayed.__doc__
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self._seed(seed)
+        return self._sensor.restart(observation, True), info
+
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        return self._sensor.read(observation), reward, terminated, truncated, info

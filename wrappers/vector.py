@@ -1,29 +1,33 @@
 """The vector form of each wrapper. All work in every autoreset mode."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
-from gymnasium.vector.utils import batch_space
+from gymnasium.vector.utils import iterate
 
-from rlmanip.wrappers import curriculum, hindsight, rewards
+from rlmanip.wrappers import curriculum, discrete, flatten, hindsight, rewards, sensor
 from rlmanip.wrappers.autoreset import OutcomeReader
-from rlmanip.wrappers.base import GoalWrapper
-from rlmanip.wrappers.flatten import flat_goal_space, flatten_goal
+from rlmanip.wrappers.base import GoalWrapper, Rule
 
 __all__ = [
+    "DelayedSensor",
     "DenseReward",
+    "DiscreteAction",
+    "DiscreteState",
     "FlattenGoal",
     "HindsightRelabel",
     "SparseReward",
     "StagedReward",
     "StartStateCurriculum",
+    "TileCoding",
 ]
 
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 
-class _Vector(GoalWrapper, VectorWrapper):
+class _Vector(Rule, VectorWrapper):
     _wraps_vector_envs = True
 
     @property
@@ -32,7 +36,9 @@ class _Vector(GoalWrapper, VectorWrapper):
         return self.metadata["autoreset_mode"]
 
 
-class _Reward(_Vector):
+class _Following(_Vector):
+    """Knows what each action led to, whatever was reset."""
+
     def __init__(self, env: VectorEnv, **arguments: Any):
         super().__init__(env, **arguments)
         self._outcomes = OutcomeReader(env)
@@ -43,6 +49,8 @@ class _Reward(_Vector):
         self._outcomes.reset(mask)
         return result
 
+
+class _Reward(GoalWrapper, _Following):
     def step(self, actions: Any) -> Step:
         observation, _, terminated, truncated, info = self.env.step(actions)
         reached, details, is_transition = self._outcomes.read(
@@ -50,6 +58,22 @@ class _Reward(_Vector):
         )
         reward = self.compute_reward(reached["achieved_goal"], reached["desired_goal"], details)
         return observation, np.where(is_transition, reward, 0.0), terminated, truncated, info
+
+
+class _Observation(_Vector):
+    """Unlike Gymnasium's observation wrappers, this works with same-step autoreset."""
+
+    observation: Callable[[Any], Any]
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self.observation(observation), info
+
+    def step(self, actions: Any) -> Step:
+        observation, reward, terminated, truncated, info = self.env.step(actions)
+        if "final_obs" in info:
+            info = _with_final_observations(info, lambda i: self.observation(info["final_obs"][i]))
+        return self.observation(observation), reward, terminated, truncated, info
 
 
 class SparseReward(rewards.Sparse, _Reward):
@@ -72,23 +96,48 @@ class HindsightRelabel(hindsight.Relabel, _Vector):
     __doc__ = hindsight.Relabel.__doc__
 
 
-class FlattenGoal(_Vector):
-    """One vector: `observation`, the desired goal, the way to it, and that way's heading."""
+class FlattenGoal(flatten.Flatten, _Observation):
+    __doc__ = flatten.Flatten.__doc__
 
-    def __init__(self, env: VectorEnv):
-        super().__init__(env)
-        self.single_observation_space = flat_goal_space(self.env.single_observation_space)
-        self.observation_space = batch_space(self.single_observation_space, env.num_envs)
+
+class DiscreteState(discrete.State, _Observation):
+    __doc__ = discrete.State.__doc__
+
+
+class TileCoding(discrete.Tiles, _Observation):
+    __doc__ = discrete.Tiles.__doc__
+
+
+class DiscreteAction(discrete.Action, _Vector):
+    __doc__ = discrete.Action.__doc__
+
+    def step(self, actions: Any) -> Step:
+        return self.env.step(self.action(actions))
+
+
+class DelayedSensor(sensor.Delayed, _Following):
+    __doc__ = sensor.Delayed.__doc__
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
-        observation, info = self.env.reset(seed=seed, options=options)
-        return flatten_goal(observation), info
+        mask = (options or {}).get("reset_mask", True)
+        observation, info = super().reset(seed=seed, options=options)
+        self._seed(seed)
+        return self._sensor.restart(observation, mask), info
 
     def step(self, actions: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(actions)
+        reached, _, acted = self._outcomes.read(observation, terminated | truncated, info)
+        reading, restarted = self._sensor.read(reached), info.get("_final_obs", ~acted)
         if "final_obs" in info:
-            finals = info["final_obs"].copy()
-            for index in np.flatnonzero(info["_final_obs"]):
-                finals[index] = flatten_goal(finals[index])
-            info = info | {"final_obs": finals}
-        return flatten_goal(observation), reward, terminated, truncated, info
+            finals = list(iterate(self.observation_space, reading))
+            info = _with_final_observations(info, finals.__getitem__)
+        if restarted.any():
+            reading = self._sensor.restart(observation, restarted)
+        return reading, reward, terminated, truncated, info
+
+
+def _with_final_observations(info: dict[str, Any], of_env: Callable[[int], Any]) -> dict[str, Any]:
+    finals = np.full(len(info["final_obs"]), None)
+    for index in np.flatnonzero(info["_final_obs"]).tolist():
+        finals[index] = of_env(index)
+    return info | {"final_obs": finals}

@@ -6,7 +6,7 @@ Importing the package only registers its env ids. Its other names load on first 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rlmanip.registration import register, register_built_in_tasks
+from rlmanip.registration import register, register_built_in_envs
 
 if TYPE_CHECKING:
     from rlmanip import wrappers
@@ -18,7 +18,7 @@ __all__ = ["Task", "expert", "load_policy", "register", "wrappers"]
 
 _HOMES = {"Task": "rlmanip.envs.task", "expert": "rlmanip.experts", "load_policy": "rlmanip.policy"}
 
-register_built_in_tasks()
+register_built_in_envs()
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from rlmanip.wrappers.flatten import flatten_goal
+from rlmanip.wrappers.discrete import active_tiles
+from rlmanip.wrappers.flatten import as_array
 
 FORMAT_VERSION = 1
 FILE_NAME = "policy.safetensors"
@@ -22,17 +23,25 @@ LAYERS: dict[str, Callable[..., np.ndarray]] = {
     "linear": lambda x, weight, bias: (x[:, None] @ weight.T)[:, 0] + bias,
     "affine": lambda x, scale, shift: x * scale + shift,
     "standardize": lambda x, mean, std: (x - mean) / std,
-    "layer_norm": lambda x: (
-        (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
-    ),
+    "layer_norm": lambda x: (x - x.mean(1)[:, None]) / np.sqrt(x.var(1)[:, None] + 1e-5),
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "relu": lambda x: np.maximum(x, 0),
     "elu": lambda x: np.maximum(x, np.exp(np.minimum(x, 0)) - 1),
     "silu": lambda x: x * (0.5 + 0.5 * np.tanh(0.5 * x)),
     "tanh": np.tanh,
+    "one_hot": lambda x, states: (x == states).astype(np.float32),
+    "tiles": active_tiles,
+    "lookup": lambda x, table: table[x.astype(np.int64)].sum(1),
+    "argmax": lambda x: x.argmax(1)[:, None],
 }
 
 Layer = tuple[str, dict[str, np.ndarray]]
+
+
+def apply_layers(layers: list[Layer], x: np.ndarray) -> np.ndarray:
+    for kind, arrays in layers:
+        x = LAYERS[kind](x, **arrays)
+    return x
 
 
 @dataclass
@@ -40,7 +49,7 @@ class Policy:
     """A function from a raw observation, single or batched, to the deterministic action.
 
     Attributes:
-        input_shape: of one observation, after `flatten_goal` if it is a goal dict.
+        input_shape: of one observation, as one array: a goal dict is flattened.
         action_shape: of one action.
     """
 
@@ -49,10 +58,14 @@ class Policy:
     action_shape: tuple[int, ...]
     env_id: str = ""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
+    _memory: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
+
+    def reset(self) -> None:
+        """Call at an episode's start. Only an "elman" layer has anything to forget."""
+        self._memory.clear()
 
     def __call__(self, observation: Any) -> np.ndarray:
-        x = flatten_goal(observation) if isinstance(observation, Mapping) else observation
-        x = np.asarray(x, np.float32)
+        x = as_array(observation)
         batch_shape = x.shape[: x.ndim - len(self.input_shape)]
         if x.shape != batch_shape + self.input_shape:
             raise ValueError(
@@ -61,8 +74,22 @@ class Policy:
             )
         x = x.reshape(-1, int(np.prod(self.input_shape)))
         for kind, arrays in self.layers:
-            x = LAYERS[kind](x, **arrays)
+            x = self._predict(x, **arrays) if kind == "elman" else LAYERS[kind](x, **arrays)
+        if self._memory:
+            self._memory["action"] = x.copy()
         return x.reshape(batch_shape + self.action_shape)[()]
+
+    def _predict(
+        self, x: np.ndarray, weight: np.ndarray, bias: np.ndarray, **readout: np.ndarray
+    ) -> np.ndarray:
+        """An Elman network's correction of a late reading, from the last action and a context."""
+        linear, memory = LAYERS["linear"], self._memory
+        if len(memory.get("context", ())) != len(x):
+            memory["context"] = np.zeros((len(x), len(bias)), np.float32)
+            memory["action"] = np.zeros((len(x), int(np.prod(self.action_shape))), np.float32)
+        inputs = np.hstack([x, memory["action"], memory["context"]])
+        memory["context"] = context = np.tanh(linear(inputs, weight, bias))
+        return x + linear(context, readout["readout_weight"], readout["readout_bias"])
 
     def save(self, path: Path) -> None:
         description = {
@@ -103,6 +130,7 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         shapes = tuple(description["input_shape"]), tuple(description["action_shape"])
         policy = Policy(layers, *shapes, description["env_id"], description["env_kwargs"])
         policy(np.zeros(policy.input_shape))  # unknown layers and missing arrays fail here
+        policy.reset()
     except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged or not an RLManip policy file: {error!r}") from None
     return policy

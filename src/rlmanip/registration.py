@@ -28,6 +28,10 @@ def register(env_id: str, task: str, max_episode_steps: int = 50) -> None:
         )
 
 
-def register_built_in_tasks() -> None:
+def register_built_in_envs() -> None:
     for name, module in _BUILT_IN_TASKS.items():
         register(f"RLManip/Fetch{name}-v0", f"rlmanip.envs.tasks.{module}:{name}")
+    gymnasium.register("RLManip/Docking-v0", "rlmanip.envs.docking:Docking", max_episode_steps=60)
+    gymnasium.register(
+        "RLManip/ThesisCartPole-v0", "rlmanip.envs.cartpole:ThesisCartPole", max_episode_steps=500
+    )

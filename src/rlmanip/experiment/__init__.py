@@ -1,6 +1,14 @@
 """The plumbing that baseline scripts call: flags, envs, the run folder, logs and evaluation."""
 
-from rlmanip.experiment.flags import GoalFlags, RunFlags, UsageError, limited, main, with_defaults
+from rlmanip.experiment.flags import (
+    GoalFlags,
+    RunFlags,
+    TorchFlags,
+    UsageError,
+    limited,
+    main,
+    with_defaults,
+)
 from rlmanip.experiment.making import task_name
 from rlmanip.experiment.run import Run
 
@@ -8,6 +16,7 @@ __all__ = [
     "GoalFlags",
     "Run",
     "RunFlags",
+    "TorchFlags",
     "UsageError",
     "limited",
     "main",

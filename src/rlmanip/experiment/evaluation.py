@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from rlmanip.policy import Policy
 from rlmanip.wrappers.autoreset import OutcomeReader
 from rlmanip.wrappers.infos import success_of
 
 # Training seeds lie in [10^9, 3 * 10^9), so these are never trained on. Neither are the small
 # seeds that people try by hand.
 EVALUATION_SEED = 3 * 10**9
-_LONGEST_EPISODE = 100_000  # steps, for envs without a time limit
+LONGEST_EPISODE = 100_000  # steps, for envs without a time limit
 
 
 def training_seed(seed: int) -> int:
@@ -34,15 +35,25 @@ class Score(NamedTuple):
 
 
 def evaluate(
-    policy: Callable[[Any], Any], envs: VectorEnv, rounds: int = 1, seed: int = EVALUATION_SEED
+    policy: Callable[[Any], Any],
+    envs: VectorEnv,
+    rounds: int = 1,
+    seed: int = EVALUATION_SEED,
+    longest: int = LONGEST_EPISODE,
 ) -> Score:
-    """Play `rounds` episodes in each env. Episode `i` has the seed `seed + i`."""
+    """Play `rounds` episodes in each env. Episode `i` has the seed `seed + i`.
+
+    In an env without a time limit, episodes stop after `longest` steps.
+    """
+    limit = max(longest, getattr(envs.spec, "max_episode_steps", None) or 0)
     returns = np.zeros((rounds, envs.num_envs))
     successes, reports_success = np.zeros((rounds, envs.num_envs), bool), False
     for index in range(rounds):
         observation, _ = envs.reset(seed=seed + index * envs.num_envs)
+        if isinstance(policy, Policy):
+            policy.reset()
         outcomes, playing = OutcomeReader(envs), np.ones(envs.num_envs, bool)
-        for _ in range(_LONGEST_EPISODE):
+        for _ in range(limit):
             observation, reward, terminated, truncated, info = envs.step(policy(observation))
             ended = terminated | truncated
             returns[index] += reward * playing

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import dataclasses
+import io
 import json
 import re
 import sys
@@ -71,7 +72,7 @@ class RunFlags:
     evaluations: int = limited(20, 1, 10_000)
     """how many times to evaluate during training"""
     eval_episodes: int | None = limited(None, 1, 10_000)
-    """episodes per evaluation, and five times as many in the last: 200 on RLManip envs, else 10"""
+    """episodes per evaluation, five times as many in the last: 200 in Fetch tasks, often 10"""
     capture_video: bool = False
     """record the evaluated policy into videos/ in the run folder"""
     save_model: bool = True
@@ -98,6 +99,20 @@ class GoalFlags(RunFlags):
     """cut training episodes to this length, so that few steps idle at the goal; 0 for whole ones"""
 
 
+@dataclasses.dataclass
+class TorchFlags(GoalFlags):
+    torch_deterministic: bool = True
+    """use only deterministic cuDNN kernels"""
+    cuda: bool = False
+    """learn on the GPU, if there is one; networks this small are faster on the CPU"""
+    hidden_size: int | None = limited(None, 1, 8192)
+    """units per hidden layer"""
+    num_layers: int | None = limited(None, 1, 64)
+    """hidden layers"""
+    activation: Literal["elu", "relu", "silu", "tanh"] | None = None
+    """of the hidden layers"""
+
+
 Flags = TypeVar("Flags", bound=RunFlags)
 
 
@@ -110,6 +125,8 @@ def with_defaults(args: Flags, defaults: Mapping[str, Any]) -> Flags:
 def main(train: Callable[[Flags], object], flags: type[Flags]) -> None:
     """Parse the command line into `flags` and call `train` with them."""
     args = tyro.cli(flags)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # arrows must not stop a run on a legacy console
     try:
         for field in dataclasses.fields(args):
             value, limits = getattr(args, field.name), field.metadata.get("range")

@@ -35,7 +35,7 @@ class Logs:
         self._writer.add_text("hyperparameters", f"|param|value|\n|-|-|\n{rows}")
 
     def scalars(self, step: int, values: Mapping[str, Any]) -> None:
-        numbers = {tag: float(value) for tag, value in values.items()}
+        numbers = {tag: v.item() if hasattr(v, "item") else v for tag, v in values.items()}
         for tag, number in numbers.items():
             self._writer.add_scalar(tag, number, step)
         if self._wandb:

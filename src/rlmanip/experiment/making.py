@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium
 from gymnasium import spaces
@@ -18,9 +18,12 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from rlmanip.experiment.flags import UsageError
 from rlmanip.registration import VECTOR_ENTRY_POINT
 from rlmanip.wrappers import vector
-from rlmanip.wrappers.flatten import flat_goal_space
+from rlmanip.wrappers.flatten import array_space
+
+ActionKind = Literal["continuous", "discrete", "any"]
 
 _STOCK_FETCH = re.compile(r"(Fetch(?:Reach|Push|Slide|PickAndPlace)(?:Dense)?)-v\d")
+_TOY_TEXT = ("frozen_lake:FrozenLakeEnv", "cliffwalking:CliffWalkingEnv", "taxi:TaxiEnv")
 _REWARDS = {
     "sparse": vector.SparseReward,
     "dense": vector.DenseReward,
@@ -65,12 +68,25 @@ def task_name(env_id: str) -> str | None:
     return spec.kwargs["task"].rpartition(":")[2]
 
 
+def has_table(spec: EnvSpec, env_kwargs: Mapping[str, Any]) -> bool:
+    """Whether the env is one of Gymnasium's whose steps are known to be draws from its `P`."""
+    return (
+        str(spec.entry_point).removeprefix("gymnasium.envs.toy_text.") in _TOY_TEXT
+        and not spec.additional_wrappers
+        and not {**spec.kwargs, **env_kwargs}.get("fickle_passenger")
+    )
+
+
 def make_plain(env_id: str, env_kwargs: Mapping[str, Any], num_envs: int) -> VectorEnv:
     """A vector env with no training aids, which resets an env in the step that ends it."""
     spec, mode = find_spec(env_id), {"autoreset_mode": AutoresetMode.SAME_STEP}
     try:
         if task_name(env_id):
             return gymnasium.make_vec(spec, num_envs, **{**env_kwargs, **mode})
+        if has_table(spec, env_kwargs):
+            from rlmanip.experiment.model import ModelEnvs  # loads SciPy
+
+            return ModelEnvs(gymnasium.make(spec, **env_kwargs), num_envs)
         return gymnasium.make_vec(spec, num_envs, "sync", mode, **env_kwargs)
     except (AssertionError, ImportError, TypeError, ValueError, gymnasium.error.Error) as error:
         stock = _STOCK_FETCH.fullmatch(spec.id)
@@ -80,6 +96,13 @@ def make_plain(env_id: str, env_kwargs: Mapping[str, Any], num_envs: int) -> Vec
             reason = str(error).partition(" was raised from the environment creator")[0]
         instead = f". Use RLManip/{stock[1]}-v0, which replaces it." if stock else ""
         raise UsageError(f"cannot make {spec.id}: {reason}{instead}") from None
+
+
+def default_episodes(env_id: str, env_kwargs: Mapping[str, Any]) -> int:
+    """Episodes per evaluation: more where the envs are one batch, and so cost less."""
+    if has_table(find_spec(env_id), env_kwargs):
+        return 2000
+    return 200 if task_name(env_id) else 10
 
 
 def add_aids(envs: VectorEnv, reward: str | None, curriculum: str | None, steps: int) -> VectorEnv:
@@ -95,20 +118,19 @@ def add_aids(envs: VectorEnv, reward: str | None, curriculum: str | None, steps:
         raise UsageError(f"--reward and --curriculum do not fit this env: {error}") from None
 
 
-def check_kind(envs: VectorEnv) -> None:
-    """Refuse an env whose actions are not continuous, or whose observations are not vectors."""
-    name = envs.spec.id if envs.spec else str(envs)
-    action_space, observation_space = envs.single_action_space, envs.single_observation_space
-    if not isinstance(action_space, spaces.Box):
+def check_kind(envs: VectorEnv, actions: ActionKind) -> None:
+    """Refuse an env whose actions are not of the kind, or whose observations are not arrays."""
+    name, space = envs.spec.id if envs.spec else str(envs), envs.single_action_space
+    kinds = {spaces.Box: "continuous", spaces.Discrete: "discrete"}
+    found = next((kind for cls, kind in kinds.items() if isinstance(space, cls)), None)
+    if found is None:
+        raise UsageError(f"this script needs Box or Discrete actions, and {name} has {space}")
+    if actions not in (found, "any"):
         raise UsageError(
-            f"this script needs continuous actions, and {name} has discrete ones: {action_space}. "
-            "Try --env-id RLManip/FetchValve-v0, or Pendulum-v1."
+            f"this script needs {actions} actions, and {name} has {found} ones: {space}. "
+            f"Use ppo_{found}.py."
         )
-    if isinstance(observation_space, spaces.Box):
-        return
     try:
-        flat_goal_space(observation_space)
-    except ValueError:
-        raise UsageError(
-            f"this script needs a Box or goal observation, and {name} has {observation_space}"
-        ) from None
+        array_space(envs.single_observation_space)
+    except ValueError as error:
+        raise UsageError(f"this script cannot read {name}: {error}") from None

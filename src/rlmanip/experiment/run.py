@@ -8,27 +8,34 @@ import platform
 import re
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import gymnasium
+from gymnasium.vector import VectorEnv
 from tqdm import tqdm
 
+from rlmanip import wrappers
 from rlmanip.experiment import making
-from rlmanip.experiment.evaluation import EVALUATION_SEED, Score, evaluate, training_seed
+from rlmanip.experiment.evaluation import (
+    EVALUATION_SEED,
+    LONGEST_EPISODE,
+    Score,
+    evaluate,
+    training_seed,
+)
 from rlmanip.experiment.flags import RunFlags, UsageError
 from rlmanip.experiment.logs import Logs, import_tracking_library
 from rlmanip.experiment.plots import plot_learning_curve
 from rlmanip.experiment.training_envs import TrainingEnvs
 from rlmanip.experiment.video import record_episode
-from rlmanip.policy import FILE_NAME, Policy
-
-if TYPE_CHECKING:
-    from torch import nn
+from rlmanip.policy import FILE_NAME, Layer, Policy
+from rlmanip.wrappers.flatten import array_space
 
 RESULT_FORMAT_VERSION = 1
 _LAST_EVALUATION_ROUNDS = 5
+_MOST_LOGS = 1000
 _AIDS = {"reward": "{} reward", "curriculum": "{} curriculum", "episode_steps": "{}-step episodes"}
 _LIBRARIES = ("rlmanip", "gymnasium", "mujoco", "numpy", "torch")
 
@@ -36,28 +43,45 @@ _LIBRARIES = ("rlmanip", "gymnasium", "mujoco", "numpy", "torch")
 class Run(contextlib.ExitStack):
     """A context around training. Flags are checked before anything is written.
 
+    Args:
+        actions: the kind that the script can learn.
+        sensor: arguments of a `DelayedSensor` to train and evaluate behind.
+
     Attributes:
         envs: the training envs, with the aids that the flags ask for.
     """
 
-    def __init__(self, args: RunFlags, steps: int, num_envs: int):
+    def __init__(
+        self,
+        args: RunFlags,
+        steps: int,
+        num_envs: int,
+        actions: making.ActionKind = "any",
+        sensor: Mapping[str, Any] | None = None,
+    ):
         super().__init__()
-        self._args, self._total_steps = args, steps
+        self._args, self._total_steps, self._sensor = args, steps, sensor
         self._curve: list[dict[str, Any]] = []
-        self._aids = {name: getattr(args, name, None) for name in _AIDS}
+        self._scalars: dict[str, Any] = {}
+        self._details: dict[str, Any] = {}  # further entries of the result
+        self._longest_episode = LONGEST_EPISODE
+        reward, curriculum, cut = (getattr(args, name, None) for name in _AIDS)
+        self._aids = {
+            name: words.format(value)
+            for name, words in _AIDS.items()
+            if (value := getattr(args, name, None)) not in (None, "none", 0)
+        }
 
-        limit = (
-            {"max_episode_steps": self._aids["episode_steps"]}
-            if self._aids["episode_steps"]
-            else {}
-        )
-        envs = self._closing(making.make_plain(args.env_id, args.env_kwargs | limit, num_envs))
-        making.check_kind(envs)
-        envs = making.add_aids(envs, self._aids["reward"], self._aids["curriculum"], steps)
-        self.envs = TrainingEnvs(envs, training_seed(args.seed), self.log)
-        episodes = args.eval_episodes or (200 if making.task_name(args.env_id) else 10)
-        self._plain_envs = self._closing(making.make_plain(args.env_id, args.env_kwargs, episodes))
-        self._camera = self._make_camera() if args.capture_video else None
+        arguments = args.env_kwargs | ({"max_episode_steps": cut} if cut else {})
+        envs = self._closing(making.make_plain(args.env_id, arguments, num_envs))
+        making.check_kind(envs, actions)
+        self._spaces = array_space(envs.single_observation_space), envs.single_action_space
+        envs = self._sensing(making.add_aids(envs, reward, curriculum, steps))
+        self.envs = self._adapt(envs, training_seed(args.seed))
+        episodes = args.eval_episodes or making.default_episodes(args.env_id, args.env_kwargs)
+        plain_envs = self._closing(making.make_plain(args.env_id, args.env_kwargs, episodes))
+        self._plain_envs = self._sensing(plain_envs)
+        self._camera = self._sensing(self._make_camera()) if args.capture_video else None
         self._hub = import_tracking_library("huggingface_hub") if args.upload_model else None
 
     def __enter__(self) -> Self:
@@ -65,9 +89,11 @@ class Run(contextlib.ExitStack):
         self._config = json.loads(json.dumps(dataclasses.asdict(self._args), default=str))
         self._logs = Logs(self._args, self._config, self.directory)
         self.push(lambda failure, *_: self._logs.close(failed=failure is not None))
-        aids = [_AIDS[k].format(v) for k, v in self._aids.items() if v not in (None, "none", 0)]
-        print(f"Training on {self._args.env_id}. Aids: {', '.join(aids) or 'none'}.")
-        self._bar = self.enter_context(tqdm(total=self._total_steps, unit="step", unit_scale=True))
+        print(f"Training on {self._args.env_id}. Aids: {', '.join(self._aids.values()) or 'none'}.")
+        steps = self._total_steps
+        self._bar = self.enter_context(
+            tqdm(total=steps, unit="step", unit_scale=True, disable=not steps)
+        )
         self._clock_start = time.perf_counter()
         return self
 
@@ -77,19 +103,30 @@ class Run(contextlib.ExitStack):
         return time.perf_counter() - self._clock_start
 
     def log(self, scalars: Mapping[str, Any]) -> None:
-        self._logs.scalars(self.envs.steps, scalars)
+        """Note the latest values. They are written at most a thousand times in a run."""
+        self._scalars.update(scalars)
 
-    def update(self, actor: "nn.Sequential") -> None:
-        """Call after each round of learning. It evaluates `actor` when an evaluation is due."""
-        steps = self.envs.steps
-        self._bar.update(steps - self._bar.n)
-        self.log({"charts/SPS": steps / self.seconds})
-        due = (len(self._curve) + 1) * self._total_steps / self._args.evaluations
-        if due <= steps < self._total_steps:
-            self._evaluate(actor, rounds=1)
+    def keep(self, **parts: Any) -> None:
+        pass
 
-    def finish(self, actor: "nn.Sequential") -> dict[str, Any]:
+    def rounds(self, actor: Any) -> Iterator[float]:
+        """Yields the share of the steps done, once per round of learning, until all are.
+
+        Between rounds it writes the logs, and evaluates `actor` when that is due.
+        """
+        total, logged = self._total_steps, self.envs.steps
+        while self.envs.steps < total:
+            yield self.envs.steps / total
+            steps = self.envs.steps
+            if steps - logged >= total / _MOST_LOGS:
+                self._write_logs()
+                logged = steps
+            if (len(self._curve) + 1) * total / self._args.evaluations <= steps < total:
+                self._evaluate(actor, rounds=1)
+
+    def finish(self, actor: Any) -> dict[str, Any]:
         """Evaluate `actor` once more, fill the run folder, and return the result."""
+        self._write_logs()
         score = self._evaluate(actor, _LAST_EVALUATION_ROUNDS)
         self._bar.close()
         self._logs.returns(score.returns)
@@ -105,10 +142,13 @@ class Run(contextlib.ExitStack):
             "train_seconds": last["seconds"],
             "success_rate": score.success_rate,
             "mean_return": score.mean_return,
+            "aids": list(self._aids.values()),
             "curve": self._curve,
+            **self._details,
         }
         (self.directory / "result.json").write_text(json.dumps(result, indent=1))
-        plot_learning_curve(result, self.directory / "learning_curve.png")
+        if self._total_steps:
+            plot_learning_curve(result, self.directory / "learning_curve.png")
         print(
             f"{_describe(score).capitalize()} over {len(score.returns):,} unseen episodes, after "
             f"{last['step']:,} steps and {last['seconds']:.1f} s of training.\n"
@@ -123,34 +163,50 @@ class Run(contextlib.ExitStack):
             )
         return result
 
-    def _evaluate(self, actor: "nn.Sequential", rounds: int) -> Score:
-        seconds, steps, policy = self.seconds, self.envs.steps, self._export(actor)
+    def _adapt(self, envs: VectorEnv, seed: int) -> TrainingEnvs:
+        return TrainingEnvs(envs, seed)
+
+    def _layers(self, actor: Any) -> list[Layer]:
+        """From a raw observation to an action, through `actor`: a torch `Sequential`."""
+        from rlmanip.experiment.export import export_layers  # loads torch
+
+        envs = self.envs
+        choice: list[Layer] = [("argmax", {})] if envs.is_discrete else []
+        network = export_layers(actor, envs.observation)
+        return envs.observation_layers + network + choice + envs.action_layers
+
+    def _write_logs(self) -> None:
+        steps = self.envs.steps
+        self._bar.update(min(steps, self._total_steps) - self._bar.n)
+        charts = self.envs.take_charts() | {"charts/SPS": steps / self.seconds}
+        self._logs.scalars(steps, self._scalars | charts)
+        self._scalars = {}
+
+    def _evaluate(self, actor: Any, rounds: int) -> Score:
+        seconds, steps, args = self.seconds, self.envs.steps, self._args
+        input_shape, action_shape = (space.shape or () for space in self._spaces)
+        policy = Policy(
+            self._layers(actor), input_shape, action_shape, args.env_id, args.env_kwargs
+        )
         if self._args.save_model:  # at every evaluation, so that an interrupted run leaves one
             policy.save(self.directory / "policy.partial")
             (self.directory / "policy.partial").replace(self.directory / FILE_NAME)
-        score = evaluate(policy, self._plain_envs, rounds)
+        score = evaluate(policy, self._plain_envs, rounds, longest=self._longest_episode)
         point = {"success_rate": score.success_rate, "mean_return": score.mean_return}
         self._curve.append({"step": steps, "seconds": seconds, **point})
-        self.log({f"eval/{name}": value for name, value in point.items() if value is not None})
+        self._logs.scalars(steps, {f"eval/{k}": v for k, v in point.items() if v is not None})
         self._bar.set_postfix_str(_describe(score))
         if self._camera and (rounds > 1 or len(self._curve).bit_count() == 1):
             path = self.directory / "videos" / f"step-{steps:09}.mp4"
+            policy.reset()
             record_episode(policy, self._camera, EVALUATION_SEED, path)
             self._logs.video(steps, path)
         self._clock_start = time.perf_counter() - seconds
         return score
 
-    def _export(self, actor: "nn.Sequential") -> Policy:
-        from rlmanip.experiment.export import export_layers  # loads torch
-
-        envs = self.envs
-        return Policy(
-            export_layers(actor, envs.observation) + envs.action_layers,
-            input_shape=envs.envs.single_observation_space.shape or (envs.observation_size,),
-            action_shape=envs.envs.single_action_space.shape or (),
-            env_id=self._args.env_id,
-            env_kwargs=self._args.env_kwargs,
-        )
+    def _sensing(self, env: Any) -> Any:
+        forms: Any = wrappers.vector if isinstance(env, VectorEnv) else wrappers
+        return forms.DelayedSensor(env, **self._sensor) if self._sensor else env
 
     def _make_camera(self) -> gymnasium.Env:
         arguments = {**self._args.env_kwargs, "render_mode": "rgb_array"}
@@ -191,7 +247,7 @@ def _plain(name: str) -> str:
 
 def _describe(score: Score) -> str:
     success = "" if score.success_rate is None else f"success rate {score.success_rate:.1%}, "
-    return f"{success}mean return {score.mean_return:.1f}"
+    return f"{success}mean return {score.mean_return:.4g}"
 
 
 def _versions() -> dict[str, str]:

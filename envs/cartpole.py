@@ -1,0 +1,16 @@
+"""The CartPole of Vermedal (2019)."""
+
+from typing import Any
+
+from gymnasium.envs.classic_control import CartPoleEnv
+
+POSITION_PENALTY = 0.01  # per metre from the centre
+
+
+class ThesisCartPole(CartPoleEnv):
+    """Gymnasium's CartPole, but each step pays a little less the further out the cart is."""
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        observation, reward, terminated, truncated, info = super().step(action)
+        reward -= POSITION_PENALTY * abs(float(observation[0]))
+        return observation, reward, terminated, truncated, info

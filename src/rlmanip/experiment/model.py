@@ -1,0 +1,88 @@
+"""An env's table of transitions, `P`: as matrices for planners, and as a fast vector env."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from scipy import sparse
+
+from rlmanip.experiment.flags import UsageError
+
+
+class Model:
+    """What each action does in each state.
+
+    Attributes:
+        reward: `(actions, states)`, the expected reward.
+        transitions: the sparse `(actions * states, states)` chances of each next state. Outcomes
+            that end the episode are left out, so that they have the value 0.
+    """
+
+    def __init__(self, table: Any):
+        try:
+            self.num_states, self.num_actions = len(table), len(table[0])
+            states, actions = range(self.num_states), range(self.num_actions)
+            lists = [table[state][action] for action in actions for state in states]
+            outcomes = np.array([outcome for each in lists for outcome in each], float)
+            self.chance, next_state, self.paid, ends = outcomes.T
+        except (LookupError, TypeError, ValueError) as error:
+            raise UsageError(
+                "P[state][action] must list (probability, next state, reward, terminated) for "
+                f"every state and action, numbered from 0: {error!r}"
+            ) from None
+        self.next_state, self.ends = next_state.astype(np.int64), ends.astype(bool)
+        self.row = np.repeat(np.arange(len(lists)), list(map(len, lists)))  # of each outcome
+        wrong = np.abs(np.bincount(self.row, self.chance, len(lists)) - 1) > 1e-6
+        faulty = (self.chance < 0) | ~np.isfinite(outcomes).all(axis=1)
+        wrong[self.row[faulty | (next_state < 0) | (next_state >= self.num_states)]] = True
+        if wrong.any():
+            action, state = divmod(wrong.argmax(), self.num_states)
+            raise UsageError(
+                f"P[{state}][{action}] needs probabilities that sum to 1, known next states and "
+                f"finite rewards, not {table[state][action]}"
+            )
+        # Sums a hair above 1, from rounding, would make values grow for ever at gamma 1.
+        self.chance = self.chance / np.bincount(self.row, self.chance)[self.row]
+        self.reward = np.bincount(self.row, self.chance * self.paid).reshape(self.num_actions, -1)
+        entries = self.chance * ~self.ends, (self.row, self.next_state)
+        self.transitions = sparse.csr_array(entries, (len(lists), self.num_states))
+        self.transitions.eliminate_zeros()
+
+
+class ModelEnvs(VectorEnv):
+    """Many copies of an env that follows its table, stepped together, with same-step autoreset."""
+
+    def __init__(self, env: Any, num_envs: int):
+        self.num_envs, self.spec, self.original = num_envs, env.spec, env.unwrapped
+        self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
+        self.observation_space = batch_space(env.observation_space, num_envs)
+        self.action_space = batch_space(env.action_space, num_envs)
+        self._limit = env.spec.max_episode_steps or np.inf
+        self._model = model = Model(self.original.P)
+        self._starts = np.cumsum(self.original.initial_state_distrib)[:-1]
+        # Each row's chances sum to 1, so its outcomes share the stretch from row to row + 1.
+        self._stretches = np.cumsum(model.chance)[:-1]
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._states, self._steps = self._start(self.num_envs), np.zeros(self.num_envs, np.int64)
+        return self._states.copy(), {}
+
+    def step(self, actions: np.ndarray) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        model = self._model
+        inside = self.np_random.uniform(1e-7, 1 - 1e-7, self.num_envs)  # clear of rounding
+        outcome = self._stretches.searchsorted(actions * model.num_states + self._states + inside)
+        reached, terminated = model.next_state[outcome], model.ends[outcome]
+        self._steps += 1
+        truncated = self._steps >= self._limit
+        ended = terminated | truncated
+        self._states = reached.copy()
+        self._states[ended], self._steps[ended] = self._start(np.count_nonzero(ended)), 0
+        info = {"final_obs": reached, "_final_obs": ended, "final_info": {}}
+        return self._states.copy(), model.paid[outcome], terminated, truncated, info
+
+    def _start(self, count: Any) -> np.ndarray:
+        return self._starts.searchsorted(self.np_random.random(count), "right")

@@ -1,0 +1,34 @@
+"""What torch scripts start with: the seed, the device, and a plain network."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from rlmanip.experiment.flags import TorchFlags
+
+ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU, "silu": nn.SiLU, "tanh": nn.Tanh}
+
+
+def start_torch(args: TorchFlags) -> str:
+    """Seed torch, and return the device to learn on."""
+    torch.set_num_threads(1)  # more only spin, on the cores that the simulation needs
+    torch.manual_seed(args.seed)
+    torch.backends.cudnn.deterministic = args.torch_deterministic
+    torch.distributions.Distribution.set_default_validate_args(False)
+    return "cuda" if args.cuda and torch.cuda.is_available() else "cpu"
+
+
+def mlp(inputs: int, outputs: int, args: Any, output_gain: float = 1.0) -> nn.Sequential:
+    """`args.num_layers` hidden layers of `args.hidden_size` units, orthogonally initialised."""
+
+    def linear(fan_in: int, fan_out: int, gain: float) -> nn.Linear:
+        layer = nn.Linear(fan_in, fan_out)
+        nn.init.orthogonal_(layer.weight, gain)
+        nn.init.zeros_(layer.bias)
+        return layer
+
+    network = nn.Sequential()
+    for fan_in in [inputs] + [args.hidden_size] * (args.num_layers - 1):
+        network.extend([linear(fan_in, args.hidden_size, 1.0), ACTIVATIONS[args.activation]()])
+    return network.append(linear(args.hidden_size, outputs, output_gain))

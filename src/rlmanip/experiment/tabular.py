@@ -1,0 +1,260 @@
+"""Runs of the tabular scripts: numbered states and actions, and results that hold the tables."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
+
+from rlmanip.experiment.flags import GoalFlags, RunFlags, UsageError, limited
+from rlmanip.experiment.grids import Grid
+from rlmanip.experiment.making import check_kind, find_spec, has_table, make_plain, task_name
+from rlmanip.experiment.model import Model
+from rlmanip.experiment.run import Run
+from rlmanip.experiment.training_envs import TrainingEnvs
+from rlmanip.policy import Layer
+from rlmanip.wrappers import vector
+from rlmanip.wrappers.discrete import WIDEST_RANGE
+from rlmanip.wrappers.flatten import array_space, as_array
+from rlmanip.wrappers.layers import layers, outermost
+
+_MOST_ENTRIES = 10**8  # of a table
+_BINS_BY_ENTRIES = {1: 63, 2: 15, 3: 15, 4: 7, 5: 5, 6: 5, 7: 3, 8: 3}
+_GRIP_AND_TURN = [[0], [0], [0], [-1], [-1, -0.5, -0.2, 0, 0.2, 0.5, 1]]
+
+
+@dataclass
+class PlannerFlags(RunFlags):
+    env_id: str = "FrozenLake-v1"
+    """an env that exposes its transitions as P; module:Id imports a module first"""
+    gamma: float = limited(1.0, 0, 1)
+    """discount factor"""
+    theta: float = limited(1e-8, 1e-15)
+    """stop once no value changes by more than this"""
+    max_sweeps: int = limited(200_000, 1)
+    """give up after this many sweeps"""
+    show_sweeps: bool = False
+    """print every sweep, and draw sweeps 1 to 8, 16, 32, ... into sweeps/ in the run folder"""
+
+
+@dataclass
+class TabularFlags(GoalFlags):
+    env_id: str = "FrozenLake-v1"
+    """a registered id, or module:Id; continuous observations and actions are discretised"""
+    total_timesteps: int | None = limited(None, 1)
+    """env steps to train for"""
+    num_envs: int | None = limited(None, 1, 65_536)
+    """envs that run side by side; with 1, updates are the textbook's, one at a time"""
+    gamma: float | None = limited(None, 0, 1)
+    """discount factor"""
+    learning_rate: float | None = limited(None, 0, 1)
+    """alpha: the share of its error by which a value moves"""
+    tilings: int | None = limited(None, 1, 1024)
+    """shifted grids over a continuous observation: 16, but 1, a plain grid, in a goal env"""
+    bins: tuple[int, ...] | None = None
+    """of a grid, for all entries or for each; by default fewer the more entries there are"""
+    entries: tuple[int, ...] | None = None
+    """indices of the observation to use: all, but in a goal env the way to the goal"""
+    low: tuple[float, ...] | None = None
+    """where the grid starts; by default the space's bound, or else what random play reaches"""
+    high: tuple[float, ...] | None = None
+    """where the grid ends, likewise"""
+    action_levels: tuple[int, ...] | None = None
+    """levels of each entry of a continuous action: 3, but at a valve, shut fingers and 7 turns"""
+
+
+@dataclass
+class ActionValueFlags(TabularFlags):
+    end_learning_rate: float | None = limited(None, 0, 1)
+    """alpha falls geometrically to this"""
+    initial_value: float = limited(0.0, -1e9, 1e9)
+    """of every action; one above all true values makes the agent try everything"""
+    exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy"
+    """how actions are chosen in training"""
+    start_e: float | None = limited(None, 0, 1)
+    """the first chance of a random action"""
+    end_e: float | None = limited(None, 0, 1)
+    """the last"""
+    start_temperature: float = limited(0.1, 0)
+    """the first softmax temperature, in the units of the values"""
+    end_temperature: float = limited(0.005, 0)
+    """the last"""
+    exploration_fraction: float = limited(0.5, 1e-9, 1)
+    """the share of the run over which exploration falls to its last level"""
+
+
+def env_kind(args: RunFlags) -> str:
+    """Which defaults fit: "robot" in an RLManip task, "toy text" where steps cost next to nothing,
+    "table" for other whole-numbered states, and "tiles" for continuous ones.
+    """
+    if task_name(args.env_id):
+        return "robot"
+    if has_table(find_spec(args.env_id), args.env_kwargs):
+        return "toy text"
+    with contextlib.closing(make_plain(args.env_id, args.env_kwargs, 1)) as envs:
+        check_kind(envs, "any")
+        return "table" if _is_countable(envs.single_observation_space) else "tiles"
+
+
+def times_seen(cells: np.ndarray) -> np.ndarray:
+    """For each entry of `cells`, how many entries equal it."""
+    _, index, counts = np.unique(cells, return_inverse=True, return_counts=True)
+    return counts[index].reshape(cells.shape)
+
+
+class TabularEnvs(TrainingEnvs):
+    """An observation is the rows of the table that are active: one, or one per tiling."""
+
+    def __init__(self, envs: VectorEnv, seed: int):
+        super().__init__(envs, seed)
+        self.num_rows = int(np.max(array_space(envs.single_observation_space).high)) + 1
+        if self.num_rows * self.action_size > _MOST_ENTRIES:
+            raise UsageError(f"the table would have over {_MOST_ENTRIES:,} entries: use fewer bins")
+
+    def _encode(self, observation: Any) -> np.ndarray:
+        return observation.reshape(self.num_envs, -1)
+
+
+class TabularRun(Run):
+    """Its actor is a table with a row of action scores for each state or tile."""
+
+    envs: TabularEnvs
+
+    def finish(self, actor: np.ndarray, values: np.ndarray | None = None) -> dict[str, Any]:
+        """`values` has one entry per row. Without it, a state's value is its best score."""
+        scores = actor[self._states].sum(axis=1)
+        values = scores.max(axis=1) if values is None else values[self._states].sum(axis=1)
+        policy = scores.argmax(axis=1)
+        self._details = {"values": values.tolist(), "policy": policy.tolist()}
+        result = super().finish(actor)
+        print(f"\n{self._grid.text(values, policy)}")
+        title = f"{self._args.exp_name} on {self._args.env_id}"
+        self._grid.draw(values, policy, title, self.directory / "grid.png")
+        return result
+
+    def _adapt(self, envs: VectorEnv, seed: int) -> TrainingEnvs:
+        try:
+            envs = self._number_actions(self._number_states(envs, seed))
+        except ValueError as error:
+            raise UsageError(f"cannot discretise this env: {error}") from None
+        adapted, centres = TabularEnvs(envs, seed), outermost(envs, "centres")
+        states = centres() if centres else np.arange(adapted.num_rows)[:, None]
+        *_, core = layers(envs)
+        self._core = getattr(core, "original", core)
+        self._grid = Grid(self._core, states.shape[:-1])
+        self._states = states.reshape(-1, states.shape[-1])
+        # A greedy policy can walk in circles, and some of these envs have no time limit.
+        self._longest_episode = max(1000, min(2 * len(self._states), 20_000))
+        return adapted
+
+    def _layers(self, actor: np.ndarray) -> list[Layer]:
+        if not np.isfinite(actor).all():
+            raise RuntimeError("the table is not finite: training has diverged")
+        return [
+            *self._state_layers,
+            ("lookup", {"table": actor.copy()}),
+            ("argmax", {}),
+            *self._action_layers,
+            *self.envs.action_layers,
+        ]
+
+    def _number_states(self, envs: VectorEnv, seed: int) -> VectorEnv:
+        space, args = envs.single_observation_space, self._args
+        self._state_layers: list[Layer] = []
+        if isinstance(space, spaces.Discrete) and not space.start:
+            return envs
+        assert isinstance(args, TabularFlags)
+        box, entries, tilings = array_space(space), args.entries, args.tilings or 16
+        if isinstance(space, spaces.Dict):
+            size = spaces.flatdim(space["desired_goal"])
+            entries, tilings = entries or tuple(range(-2 * size, -size)), args.tilings or 1
+            if not args.entries:
+                self._aids["state"] = "only the way to the goal as the state"
+        grid: dict[str, Any] = {"bins": args.bins, "low": args.low, "high": args.high}
+        if _is_countable(space):
+            tilings = args.tilings or 1
+        else:
+            low, high = _ranges(envs, box, entries, seed)
+            bins = _BINS_BY_ENTRIES.get(len(low), 2)
+            grid = {"bins": args.bins or bins, "low": args.low or low, "high": args.high or high}
+        wrapped = vector.TileCoding(envs, tilings, entries=entries, **grid)
+        self._state_layers = [("tiles", wrapped.grid)]
+        return wrapped
+
+    def _number_actions(self, envs: VectorEnv) -> VectorEnv:
+        self._action_layers: list[Layer] = []
+        if isinstance(envs.single_action_space, spaces.Discrete):
+            return envs
+        levels: Any = getattr(self._args, "action_levels", None)
+        if not levels and (task_name(self._args.env_id) or "").startswith("Valve"):
+            levels, self._aids["actions"] = _GRIP_AND_TURN, "only grip-and-turn actions"
+        wrapped = vector.DiscreteAction(envs, levels or 3)
+        self._action_layers = [("lookup", {"table": wrapped.table.reshape(len(wrapped.table), -1)})]
+        return wrapped
+
+
+class PlanningRun(TabularRun):
+    """Takes no env steps. A script calls `sweep` as it goes.
+
+    Attributes:
+        model: the env's transitions and rewards.
+    """
+
+    _args: PlannerFlags
+
+    def __init__(self, args: PlannerFlags):
+        super().__init__(args, steps=0, num_envs=1)
+        self.model, self._sweeps = Model(self._core.P), 0
+
+    def sweep(self, values: np.ndarray, policy: np.ndarray) -> None:
+        self._sweeps = count = self._sweeps + 1
+        if count > self._args.max_sweeps:
+            raise UsageError(
+                f"the values still change after {count - 1:,} sweeps. If rewards can go on for "
+                "ever, use a --gamma below 1; otherwise raise --theta or --max-sweeps"
+            )
+        if self._args.show_sweeps:
+            print(f"\nSweep {count}\n\n{self._grid.text(values, policy)}")
+            if count <= 8 or count.bit_count() == 1:
+                (folder := self.directory / "sweeps").mkdir(exist_ok=True)
+                self._grid.draw(values, policy, f"sweep {count}", folder / f"{count:06}.png")
+
+    def finish_plan(self, values: np.ndarray, policy: np.ndarray) -> dict[str, Any]:
+        print(f"Converged in {self._sweeps:,} sweeps.")
+        return self.finish(np.eye(self.model.num_actions)[policy], values)
+
+    def _adapt(self, envs: VectorEnv, seed: int) -> TrainingEnvs:
+        *_, core = layers(envs)
+        both = envs.single_observation_space, envs.single_action_space
+        is_numbered = all(isinstance(space, spaces.Discrete) and not space.start for space in both)
+        if not (is_numbered and hasattr(getattr(core, "original", core), "P")):
+            raise UsageError(
+                f"a planner needs numbered states and their transitions as env.unwrapped.P, which "
+                f"{find_spec(self._args.env_id).id} lacks. Try FrozenLake-v1, or q_learning.py."
+            )
+        return super()._adapt(envs, seed)
+
+
+def _is_countable(space: spaces.Space) -> bool:
+    return np.issubdtype(array_space(space).dtype, np.integer)
+
+
+def _ranges(envs: VectorEnv, box: spaces.Box, entries: Any, seed: int) -> tuple[Any, Any]:
+    """The space's bounds, and where those say nothing, the values that random play reaches."""
+    bounds = np.array([box.low.ravel(), box.high.ravel()], float)
+    if not all(-bounds.shape[1] <= entry < bounds.shape[1] for entry in entries or ()):
+        raise ValueError(f"--entries must be indices into {bounds.shape[1]} numbers")
+    is_useful = np.abs(bounds) <= WIDEST_RANGE
+    if not is_useful.all():
+        envs.action_space.seed(seed)
+        seen = [envs.reset(seed=seed)[0]]
+        seen += [envs.step(envs.action_space.sample())[0] for _ in range(2000 // envs.num_envs)]
+        rows = np.reshape([as_array(each) for each in seen], (-1, bounds.shape[1]))
+        reach = np.maximum(np.abs(rows).max(axis=0), 1e-6)
+        # Around zero, a symmetric range puts zero in the middle of an odd number of bins.
+        is_signed = (rows.min(axis=0) < 0) & (rows.max(axis=0) > 0)
+        played = np.where(is_signed, [-reach, reach], [rows.min(0) - 1e-6, rows.max(0) + 1e-6])
+        bounds = np.where(is_useful, bounds, played)
+    return tuple(bounds[:, list(entries)] if entries else bounds)
