@@ -89,7 +89,7 @@ def train(flags: Args) -> dict[str, Any]:
     groups = [{"params": agent.critic.parameters()}, {"params": agent.actor.parameters()}]
     optimizer = torch.optim.Adam(groups, fused=True)
     policy = nn.Sequential(agent.normalize, agent.actor)
-    run.keep(agent=agent, optimizer=optimizer)
+    run.keep(agent, optimizer)
 
     def tensor(array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=device)

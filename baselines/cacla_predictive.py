@@ -121,7 +121,7 @@ def train(flags: Args) -> dict[str, Any]:
     policy = nn.Sequential(elman, actor) if predicts else actor
     context = torch.zeros(1, args.num_envs, args.context_size, device=device)
     last_action = torch.zeros(args.num_envs, action_size, device=device)
-    run.keep(networks=networks, optimizer=optimizer, context=context, last_action=last_action)
+    run.keep(networks, optimizer, context, last_action)
 
     def tensor(array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=device)

@@ -100,6 +100,7 @@ BY_TASK: dict[str, dict[str, Any]] = {
 class Normalizer(nn.Module):
     """Standardises with the running moments of all that it has been updated with."""
 
+    count: Tensor
     mean: Tensor
     variance: Tensor
     std: Tensor
@@ -107,14 +108,15 @@ class Normalizer(nn.Module):
 
     def __init__(self, size: int, least_std: float):
         super().__init__()
-        self.count, self.least_std = 0, least_std
+        self.least_std = least_std
+        self.register_buffer("count", torch.zeros((), dtype=torch.long))
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
         self.register_buffer("std", torch.ones(size))
 
     def update(self, batch: Tensor) -> None:
         self.count += len(batch)
-        share, shift = len(batch) / self.count, batch.mean(0) - self.mean
+        share, shift = len(batch) / self.count.item(), batch.mean(0) - self.mean
         self.mean += share * shift
         self.variance.lerp_(batch.var(0, correction=0) + (1 - share) * shift**2, share)
         self.std = self.variance.sqrt().clamp(min=self.least_std)
@@ -262,11 +264,12 @@ def train(flags: Args) -> dict[str, Any]:
     ]
     optimizer = torch.optim.AdamW(groups, eps=1e-5, weight_decay=args.weight_decay, fused=True)
     policy = nn.Sequential(agent.normalize, agent.actor)
-    brake = 1.0  # on the actor: as the noise shrinks, the same step moves the policy further
+    brake = np.ones(3)  # only the actor's acts: as the noise shrinks, a step moves it further
+    run.keep(agent, optimizer, brake)
     with run:
         for progress in run.rounds(policy):
             decay = 1 - progress if args.anneal_lr else 1
-            for group, factor in zip(optimizer.param_groups, (brake, 1, 1), strict=True):
+            for group, factor in zip(optimizer.param_groups, brake, strict=True):
                 group["lr"] = args.learning_rate * decay * factor
             gamma = np.interp(
                 progress, (0, 2 / 3), (min(args.initial_gamma, args.gamma), args.gamma)
@@ -277,7 +280,7 @@ def train(flags: Args) -> dict[str, Any]:
 
             if args.kl_budget:
                 headroom = args.kl_budget * decay / (losses["losses/approx_kl"].item() + 1e-8)
-                brake = min(brake * np.clip(headroom, 0.2, 3) ** 0.2, 1)
+                brake[0] = min(brake[0] * np.clip(headroom, 0.2, 3) ** 0.2, 1)
             run.log(losses | {"charts/learning_rate": optimizer.param_groups[0]["lr"]})
         return run.finish(policy)
 

@@ -170,7 +170,7 @@ def train(flags: Args) -> dict[str, Any]:
     agent = Agent(run.envs, args).to(device)
     optimizer = torch.optim.Adam(agent.parameters(), eps=1e-5, fused=True)
     policy = nn.Sequential(agent.normalize, agent.actor)
-    run.keep(agent=agent, optimizer=optimizer)
+    run.keep(agent, optimizer)
     with run:
         for progress in run.rounds(policy):
             learning_rate = args.learning_rate * (1 - progress if args.anneal_lr else 1)

@@ -103,7 +103,7 @@ def train(flags: Args) -> dict[str, Any]:
     agent = Agent(run.envs, args).to(device)
     optimizer = torch.optim.Adam(agent.parameters(), fused=True)
     policy = nn.Sequential(agent.normalize, agent.actor)
-    run.keep(agent=agent, optimizer=optimizer)
+    run.keep(agent, optimizer)
     with run:
         for progress in run.rounds(policy):
             observation, action, returns, time = play(agent, run.envs, args.gamma)

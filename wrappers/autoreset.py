@@ -29,16 +29,16 @@ class OutcomeReader:
     def __init__(self, envs: AnyEnv, may_keep_env: bool = True):
         mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._resets_on_next_step = isinstance(envs, VectorEnv) and mode is AutoresetMode.NEXT_STEP
-        self._about_to_reset = np.zeros(getattr(envs, "num_envs", 1), bool)
+        self.about_to_reset = np.zeros(getattr(envs, "num_envs", 1), bool)
         core = envs.unwrapped
         self._env = core if may_keep_env and isinstance(core, FetchVectorEnv) else None
 
     def reset(self, mask: np.ndarray | None = None) -> None:
-        self._about_to_reset[slice(None) if mask is None else mask] = False
+        self.about_to_reset[slice(None) if mask is None else mask] = False
 
     def read(self, observation: Any, ended: np.ndarray, info: dict[str, Any]) -> Outcome:
-        is_transition = self._env.acted if self._env else ~self._about_to_reset
-        self._about_to_reset = ended & self._resets_on_next_step
+        is_transition = self._env.acted if self._env else ~self.about_to_reset
+        self.about_to_reset = ended & self._resets_on_next_step
         if "final_obs" in info:
             mask = info["_final_obs"]
             observation = _with_rows(observation, mask, info["final_obs"][mask])

@@ -88,6 +88,12 @@ class EpisodeRecorder:
         self._outcomes.reset(mask)
         return self._close(np.ones(len(self._everyone), bool) if mask is None else mask)
 
+    def get_state(self) -> tuple[Any, ...]:
+        return self._lengths, self._room, self._open, self._expected, self._outcomes.about_to_reset
+
+    def set_state(self, state: tuple[Any, ...]) -> None:
+        self._lengths, self._room, self._open, self._expected, self._outcomes.about_to_reset = state
+
     def _write(self, before: Columns, step: Columns, ids: np.ndarray) -> None:
         if self._lengths.max() >= self._longest:
             raise ValueError(

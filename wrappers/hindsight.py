@@ -86,6 +86,20 @@ class HerReplayBuffer:
             rows = np.concatenate([rows, drawn[coin < self._weights.take(drawn % ring.capacity)]])
         return ring.relabel(rows[:batch_size], env)
 
+    def get_state(self) -> dict[str, Any]:
+        """Arrays and plain values for a checkpoint. The arrays are the buffer's own, not copies."""
+        return {
+            "ring": self._ring.get_state(),
+            "recorder": self._recorder.get_state(),
+            "weights": (self._weights, self._steps, self._total_weight),
+        }
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """Continue from `get_state` of a buffer that was made with the same arguments."""
+        self._weights[:], self._steps, self._total_weight = state["weights"]
+        self._ring.set_state(state["ring"])
+        self._recorder.set_state(copy.deepcopy(state["recorder"]))
+
     def _store(self, episode: Columns) -> None:
         achieved = episode["observation", "achieved_goal"].astype(float)
         away = np.abs(achieved - achieved[-1]).reshape(len(achieved), -1).max(axis=1) > _STILL

@@ -91,6 +91,17 @@ class EpisodeRing:
             before, step["action"], after, reward, terminated, truncated, info, is_relabelled
         )
 
+    def get_state(self) -> tuple[Any, ...]:
+        columns = {name: column[: self.written] for name, column in self.columns.items()}
+        return columns, self.written, self.rng.bit_generator.state
+
+    def set_state(self, state: tuple[Any, ...]) -> None:
+        columns, self.written, self.rng.bit_generator.state = state
+        self.columns = {}
+        make_room(self.columns, columns, (self.capacity,))
+        for name, rows in columns.items():
+            self.columns[name][: len(rows)] = rows
+
     def _goal_rows(
         self, rows: np.ndarray, index: np.ndarray, left: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -24,11 +24,11 @@ class Delayed(Rule):
         super().__init__(env, delay=delay, noise=noise)
         check_integer("delay", delay, 0, 1000)
         check_number("noise", noise, 0, 1e6)
-        self._sensor = Sensor(single_space(env, "observation"), delay, noise)
+        self.sensor = Sensor(single_space(env, "observation"), delay, noise)
 
     def _seed(self, seed: Any) -> None:
         if seed is not None:
-            self._sensor.rng = own_generator(seed, "sensor")
+            self.sensor.rng = own_generator(seed, "sensor")
 
 
 class Sensor:
@@ -36,7 +36,7 @@ class Sensor:
 
     def __init__(self, space: spaces.Space, delay: int, noise: float):
         self.rng = np.random.default_rng()
-        self.queues: dict[str, np.ndarray] = {}  # oldest first
+        self._queues: dict[str, np.ndarray] = {}  # oldest first
         self._space, self._delay, self._noise = space, delay, noise
 
     def read(self, observation: Any) -> Any:
@@ -55,6 +55,12 @@ class Sensor:
 
         return self._each(fill, self._space, observation, "")
 
+    def get_state(self) -> tuple[Any, ...]:
+        return self._queues, self.rng.bit_generator.state
+
+    def set_state(self, state: tuple[Any, ...]) -> None:
+        self._queues, self.rng.bit_generator.state = state
+
     def _each(self, update: Callable[..., None], space: Any, value: Any, path: str) -> Any:
         if isinstance(space, spaces.Dict):
             return {
@@ -69,7 +75,7 @@ class Sensor:
         if self._noise and reading.dtype.kind == "f":
             noisy = reading + self._noise * self.rng.standard_normal(reading.shape)
             reading = np.clip(noisy, space.low, space.high).astype(space.dtype)
-        if path not in self.queues:
-            self.queues[path] = np.array([reading] * (self._delay + 1))
-        update(self.queues[path], reading)
-        return self.queues[path][:1].copy()[0]
+        if path not in self._queues:
+            self._queues[path] = np.array([reading] * (self._delay + 1))
+        update(self._queues[path], reading)
+        return self._queues[path][:1].copy()[0]

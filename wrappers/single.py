@@ -69,8 +69,8 @@ class DelayedSensor(sensor.Delayed, _Single):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         observation, info = self.env.reset(seed=seed, options=options)
         self._seed(seed)
-        return self._sensor.restart(observation, True), info
+        return self.sensor.restart(observation, True), info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._sensor.read(observation), reward, terminated, truncated, info
+        return self.sensor.read(observation), reward, terminated, truncated, info

@@ -122,17 +122,17 @@ class DelayedSensor(sensor.Delayed, _Following):
         mask = (options or {}).get("reset_mask", True)
         observation, info = super().reset(seed=seed, options=options)
         self._seed(seed)
-        return self._sensor.restart(observation, mask), info
+        return self.sensor.restart(observation, mask), info
 
     def step(self, actions: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(actions)
         reached, _, acted = self._outcomes.read(observation, terminated | truncated, info)
-        reading, restarted = self._sensor.read(reached), info.get("_final_obs", ~acted)
+        reading, restarted = self.sensor.read(reached), info.get("_final_obs", ~acted)
         if "final_obs" in info:
             finals = list(iterate(self.observation_space, reading))
             info = _with_final_observations(info, finals.__getitem__)
         if restarted.any():
-            reading = self._sensor.restart(observation, restarted)
+            reading = self.sensor.restart(observation, restarted)
         return reading, reward, terminated, truncated, info
 
 

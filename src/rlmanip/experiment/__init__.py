@@ -1,14 +1,7 @@
 """The plumbing that baseline scripts call: flags, envs, the run folder, logs and evaluation."""
 
-from rlmanip.experiment.flags import (
-    GoalFlags,
-    RunFlags,
-    TorchFlags,
-    UsageError,
-    limited,
-    main,
-    with_defaults,
-)
+from rlmanip.errors import UsageError
+from rlmanip.experiment.flags import GoalFlags, RunFlags, TorchFlags, limited, main, with_defaults
 from rlmanip.experiment.making import task_name
 from rlmanip.experiment.run import Run
 

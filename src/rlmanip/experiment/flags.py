@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import dataclasses
-import io
 import json
 import re
 import sys
@@ -13,9 +12,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import tyro
 
-
-class UsageError(ValueError):
-    """A mistake in a script's flags. It is printed as one message, without a traceback."""
+from rlmanip.errors import UsageError, command_line
+from rlmanip.experiment.folder import read_record
 
 
 def parse_env_kwargs(words: list[str]) -> dict[str, Any]:
@@ -69,6 +67,10 @@ class RunFlags:
     """name of the experiment"""
     run_dir: Path | None = None
     """folder for the results; by default a new one under runs/"""
+    resume: bool = False
+    """go on with the run in --run-dir, with its flags, from its last checkpoint"""
+    checkpoint_seconds: float = limited(30, 0)
+    """time between checkpoints; Ctrl-C and SIGTERM also write one"""
     evaluations: int = limited(20, 1, 10_000)
     """how many times to evaluate during training"""
     eval_episodes: int | None = limited(None, 1, 10_000)
@@ -124,16 +126,25 @@ def with_defaults(args: Flags, defaults: Mapping[str, Any]) -> Flags:
 
 def main(train: Callable[[Flags], object], flags: type[Flags]) -> None:
     """Parse the command line into `flags` and call `train` with them."""
-    args = tyro.cli(flags)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # arrows must not stop a run on a legacy console
-    try:
-        for field in dataclasses.fields(args):
-            value, limits = getattr(args, field.name), field.metadata.get("range")
-            if limits and value is not None and not limits[0] <= value <= limits[1]:
-                most = "" if limits[1] == sys.float_info.max else f" and at most {limits[1]}"
-                flag = "--" + field.name.replace("_", "-")
-                raise UsageError(f"{flag} must be at least {limits[0]}{most}, not {value}")
+    with command_line():
+        args = tyro.cli(flags)
+        if args.resume and args.run_dir and (record := read_record(args.run_dir.expanduser())):
+            args = tyro.cli(flags, default=_saved_flags(flags, record["args"]))
+        check_ranges(args)
         train(args)
-    except UsageError as error:
-        sys.exit(f"error: {error}")
+
+
+def check_ranges(args: Any) -> None:
+    for field in dataclasses.fields(args):
+        value, limits = getattr(args, field.name), field.metadata.get("range")
+        if limits and value is not None and not limits[0] <= value <= limits[1]:
+            most = "" if limits[1] == sys.float_info.max else f" and at most {limits[1]}"
+            flag = "--" + field.name.replace("_", "-")
+            raise UsageError(f"{flag} must be at least {limits[0]}{most}, not {value}")
+
+
+def _saved_flags(flags: type[Flags], saved: Mapping[str, Any]) -> Flags:
+    if saved.keys() - {field.name for field in dataclasses.fields(flags)}:
+        raise UsageError(f"this run, {saved['exp_name']}, was made by another script")
+    values = {k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()}
+    return flags(**values | {"run_dir": None})

@@ -7,7 +7,8 @@ from typing import Any
 
 from tensorboardX import SummaryWriter
 
-from rlmanip.experiment.flags import RunFlags, UsageError
+from rlmanip.errors import UsageError
+from rlmanip.experiment.flags import RunFlags
 
 
 def import_tracking_library(name: str) -> Any:
@@ -18,7 +19,8 @@ def import_tracking_library(name: str) -> Any:
 
 
 class Logs:
-    def __init__(self, args: RunFlags, config: Mapping[str, Any], directory: Path):
+    def __init__(self, args: RunFlags, config: Mapping[str, Any], directory: Path, step: int):
+        """Anything logged after `step`, by the run that this one resumes, is dropped."""
         self._wandb = None
         if args.track:
             self._wandb = import_tracking_library("wandb").init(
@@ -30,7 +32,7 @@ class Logs:
                 save_code=True,
             )
             self._wandb.define_metric("*", step_metric="global_step")
-        self._writer = SummaryWriter(str(directory))
+        self._writer = SummaryWriter(str(directory), purge_step=step + 1 if args.resume else None)
         rows = "\n".join(f"|{name}|{value}|" for name, value in config.items())
         self._writer.add_text("hyperparameters", f"|param|value|\n|-|-|\n{rows}")
 

@@ -15,7 +15,8 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from rlmanip.experiment.flags import UsageError
+from rlmanip.errors import UsageError
+from rlmanip.experiment.replaying import Replaying
 from rlmanip.registration import VECTOR_ENTRY_POINT
 from rlmanip.wrappers import vector
 from rlmanip.wrappers.flatten import array_space
@@ -87,7 +88,7 @@ def make_plain(env_id: str, env_kwargs: Mapping[str, Any], num_envs: int) -> Vec
             from rlmanip.experiment.model import ModelEnvs  # loads SciPy
 
             return ModelEnvs(gymnasium.make(spec, **env_kwargs), num_envs)
-        return gymnasium.make_vec(spec, num_envs, "sync", mode, **env_kwargs)
+        return gymnasium.make_vec(spec, num_envs, "sync", mode, [Replaying], **env_kwargs)
     except (AssertionError, ImportError, TypeError, ValueError, gymnasium.error.Error) as error:
         stock = _STOCK_FETCH.fullmatch(spec.id)
         if stock and isinstance(error, AssertionError):

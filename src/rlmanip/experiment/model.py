@@ -7,7 +7,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from scipy import sparse
 
-from rlmanip.experiment.flags import UsageError
+from rlmanip.errors import UsageError
 
 
 class Model:
@@ -83,6 +83,12 @@ class ModelEnvs(VectorEnv):
         self._states[ended], self._steps[ended] = self._start(np.count_nonzero(ended)), 0
         info = {"final_obs": reached, "_final_obs": ended, "final_info": {}}
         return self._states.copy(), model.paid[outcome], terminated, truncated, info
+
+    def get_state(self) -> tuple[Any, ...]:
+        return self._states, self._steps, self.np_random.bit_generator.state
+
+    def set_state(self, state: tuple[Any, ...]) -> None:
+        self._states, self._steps, self.np_random.bit_generator.state = state
 
     def _start(self, count: Any) -> np.ndarray:
         return self._starts.searchsorted(self.np_random.random(count), "right")

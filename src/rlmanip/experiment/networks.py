@@ -19,7 +19,26 @@ def start_torch(args: TorchFlags) -> str:
     return "cuda" if args.cuda and torch.cuda.is_available() else "cpu"
 
 
-def mlp(inputs: int, outputs: int, args: Any, output_gain: float = 1.0) -> nn.Sequential:
+class TorchGenerators:
+    """Torch's global random state, as a part of a checkpoint."""
+
+    def get_state(self) -> list[torch.Tensor]:
+        on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+        return [torch.get_rng_state(), *on_gpus]
+
+    def set_state(self, state: list[torch.Tensor]) -> None:
+        torch.set_rng_state(state[0])
+        torch.cuda.set_rng_state_all(state[1 : 1 + torch.cuda.device_count()])
+
+
+def has_fast_bfloat16(device: str) -> bool:
+    """Whether bfloat16 pays. A processor without instructions for it is far slower with it."""
+    return device == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def mlp(
+    inputs: int, outputs: int, args: Any, output_gain: float = 1.0, layer_norm: bool = False
+) -> nn.Sequential:
     """`args.num_layers` hidden layers of `args.hidden_size` units, orthogonally initialised."""
 
     def linear(fan_in: int, fan_out: int, gain: float) -> nn.Linear:
@@ -30,5 +49,8 @@ def mlp(inputs: int, outputs: int, args: Any, output_gain: float = 1.0) -> nn.Se
 
     network = nn.Sequential()
     for fan_in in [inputs] + [args.hidden_size] * (args.num_layers - 1):
-        network.extend([linear(fan_in, args.hidden_size, 1.0), ACTIVATIONS[args.activation]()])
+        network.append(linear(fan_in, args.hidden_size, 1.0))
+        if layer_norm:
+            network.append(nn.LayerNorm(args.hidden_size, elementwise_affine=False))
+        network.append(ACTIVATIONS[args.activation]())
     return network.append(linear(args.hidden_size, outputs, output_gain))

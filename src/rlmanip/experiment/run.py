@@ -5,11 +5,10 @@ import dataclasses
 import importlib.metadata
 import json
 import platform
-import re
+import shlex
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, Self
 
 import gymnasium
@@ -17,7 +16,8 @@ from gymnasium.vector import VectorEnv
 from tqdm import tqdm
 
 from rlmanip import wrappers
-from rlmanip.experiment import making
+from rlmanip.errors import UsageError
+from rlmanip.experiment import checkpoint, folder, making
 from rlmanip.experiment.evaluation import (
     EVALUATION_SEED,
     LONGEST_EPISODE,
@@ -25,7 +25,7 @@ from rlmanip.experiment.evaluation import (
     evaluate,
     training_seed,
 )
-from rlmanip.experiment.flags import RunFlags, UsageError
+from rlmanip.experiment.flags import RunFlags, TorchFlags
 from rlmanip.experiment.logs import Logs, import_tracking_library
 from rlmanip.experiment.plots import plot_learning_curve
 from rlmanip.experiment.training_envs import TrainingEnvs
@@ -33,7 +33,6 @@ from rlmanip.experiment.video import record_episode
 from rlmanip.policy import FILE_NAME, Layer, Policy
 from rlmanip.wrappers.flatten import array_space
 
-RESULT_FORMAT_VERSION = 1
 _LAST_EVALUATION_ROUNDS = 5
 _MOST_LOGS = 1000
 _AIDS = {"reward": "{} reward", "curriculum": "{} curriculum", "episode_steps": "{}-step episodes"}
@@ -64,6 +63,8 @@ class Run(contextlib.ExitStack):
         self._curve: list[dict[str, Any]] = []
         self._scalars: dict[str, Any] = {}
         self._details: dict[str, Any] = {}  # further entries of the result
+        self._kept: list[Any] = []
+        self._seconds_saved = [0.0]
         self._longest_episode = LONGEST_EPISODE
         reward, curriculum, cut = (getattr(args, name, None) for name in _AIDS)
         self._aids = {
@@ -85,16 +86,17 @@ class Run(contextlib.ExitStack):
         self._hub = import_tracking_library("huggingface_hub") if args.upload_model else None
 
     def __enter__(self) -> Self:
-        self.directory = _claim_directory(self._args)
-        self._config = json.loads(json.dumps(dataclasses.asdict(self._args), default=str))
-        self._logs = Logs(self._args, self._config, self.directory)
+        with contextlib.ExitStack() as undo:
+            undo.callback(self.close)
+            self._open_folder()
+            undo.pop_all()
+        self._logs = Logs(self._args, self._config, self.directory, self.envs.steps)
         self.push(lambda failure, *_: self._logs.close(failed=failure is not None))
         print(f"Training on {self._args.env_id}. Aids: {', '.join(self._aids.values()) or 'none'}.")
-        steps = self._total_steps
-        self._bar = self.enter_context(
-            tqdm(total=steps, unit="step", unit_scale=True, disable=not steps)
-        )
-        self._clock_start = time.perf_counter()
+        total, done = self._total_steps, min(self.envs.steps, self._total_steps)
+        bar = tqdm(total=total, initial=done, unit="step", unit_scale=True, disable=not total)
+        self._bar = self.enter_context(bar)
+        self._clock_start = time.perf_counter() - self._seconds_saved[0]
         return self
 
     @property
@@ -106,23 +108,39 @@ class Run(contextlib.ExitStack):
         """Note the latest values. They are written at most a thousand times in a run."""
         self._scalars.update(scalars)
 
-    def keep(self, **parts: Any) -> None:
-        pass
+    def keep(self, *parts: Any) -> None:
+        """Name all that changes as the script learns, for checkpoints to hold and `--resume` to
+        restore: modules, optimisers, buffers, generators, and arrays that are changed in place.
+        """
+        self._kept = [self.envs, self._curve, self._seconds_saved, *parts]
 
     def rounds(self, actor: Any) -> Iterator[float]:
         """Yields the share of the steps done, once per round of learning, until all are.
 
-        Between rounds it writes the logs, and evaluates `actor` when that is due.
+        Between rounds it writes the logs, and evaluates `actor` or saves a checkpoint when due.
         """
-        total, logged = self._total_steps, self.envs.steps
-        while self.envs.steps < total:
-            yield self.envs.steps / total
-            steps = self.envs.steps
-            if steps - logged >= total / _MOST_LOGS:
-                self._write_logs()
-                logged = steps
-            if (len(self._curve) + 1) * total / self._args.evaluations <= steps < total:
-                self._evaluate(actor, rounds=1)
+        total, logged, saved = self._total_steps, self.envs.steps, time.monotonic()
+        with checkpoint.deferred_stop() if self._kept else contextlib.nullcontext([]) as signals:
+            while self.envs.steps < total:
+                yield self.envs.steps / total
+                steps = self.envs.steps
+                if steps - logged >= total / _MOST_LOGS:
+                    self._write_logs()
+                    logged = steps
+                if (len(self._curve) + 1) * total / self._args.evaluations <= steps < total:
+                    self._evaluate(actor, rounds=1)
+                    folder.write_json(self.directory / folder.PROGRESS, self._record())
+                is_due = time.monotonic() - saved >= self._args.checkpoint_seconds
+                if self._kept and (signals or is_due):
+                    self._seconds_saved[0] = self.seconds
+                    checkpoint.save(self.directory / checkpoint.FILE_NAME, self._kept)
+                    saved = time.monotonic()
+                if signals:
+                    self._bar.close()
+                    print(
+                        f"Stopped. To go on: --resume --run-dir {shlex.quote(str(self.directory))}"
+                    )
+                    sys.exit(128 + signals[0])
 
     def finish(self, actor: Any) -> dict[str, Any]:
         """Evaluate `actor` once more, fill the run folder, and return the result."""
@@ -131,37 +149,60 @@ class Run(contextlib.ExitStack):
         self._bar.close()
         self._logs.returns(score.returns)
         last = self._curve[-1]
-        result = {
-            "format_version": RESULT_FORMAT_VERSION,
-            "env_id": self._args.env_id,
-            "env_kwargs": self._args.env_kwargs,
-            "seed": self._args.seed,
-            "args": self._config,
-            "versions": _versions(),
+        result = self._record() | {
             "steps": last["step"],
             "train_seconds": last["seconds"],
             "success_rate": score.success_rate,
             "mean_return": score.mean_return,
-            "aids": list(self._aids.values()),
-            "curve": self._curve,
             **self._details,
         }
-        (self.directory / "result.json").write_text(json.dumps(result, indent=1))
         if self._total_steps:
             plot_learning_curve(result, self.directory / "learning_curve.png")
+        folder.write_json(self.directory / folder.RESULT, result)
+        for name in (checkpoint.FILE_NAME, folder.PROGRESS):
+            (self.directory / name).unlink(missing_ok=True)
         print(
             f"{_describe(score).capitalize()} over {len(score.returns):,} unseen episodes, after "
             f"{last['step']:,} steps and {last['seconds']:.1f} s of training.\n"
             f"Saved to {self.directory}"
         )
         if self._hub:
-            name = "/".join(filter(None, (self._args.hf_entity, _plain(self.directory.name)[-96:])))
+            name = "/".join(
+                filter(None, (self._args.hf_entity, folder.plain(self.directory.name)[-96:]))
+            )
             repository = self._hub.create_repo(name, private=True).repo_id
-            files = [FILE_NAME, "result.json", "learning_curve.png", "videos/*"]
+            files = [FILE_NAME, folder.RESULT, "learning_curve.png", "videos/*"]
             self._hub.upload_folder(
                 repo_id=repository, folder_path=self.directory, allow_patterns=files
             )
         return result
+
+    def _open_folder(self) -> None:
+        self._config = json.loads(json.dumps(dataclasses.asdict(self._args), default=str))
+        self.directory = folder.claim(self._config)
+        if (self.directory / folder.RESULT).exists():
+            print(f"The run in {self.directory} has finished already.")
+            sys.exit(0)
+        if isinstance(self._args, TorchFlags):
+            from rlmanip.experiment.networks import TorchGenerators  # loads torch
+
+            self._kept.append(TorchGenerators())
+        if (self.directory / checkpoint.FILE_NAME).exists():
+            checkpoint.load(self.directory / checkpoint.FILE_NAME, self._kept)
+            print(f"Resuming at step {self.envs.steps:,}.")
+        folder.write_json(self.directory / folder.PROGRESS, self._record())
+
+    def _record(self) -> dict[str, Any]:
+        return {
+            "format_version": folder.FORMAT_VERSION,
+            "env_id": self._args.env_id,
+            "env_kwargs": self._args.env_kwargs,
+            "seed": self._args.seed,
+            "args": self._config,
+            "aids": list(self._aids.values()),
+            "versions": _versions(),
+            "curve": self._curve,
+        }
 
     def _adapt(self, envs: VectorEnv, seed: int) -> TrainingEnvs:
         return TrainingEnvs(envs, seed)
@@ -189,8 +230,7 @@ class Run(contextlib.ExitStack):
             self._layers(actor), input_shape, action_shape, args.env_id, args.env_kwargs
         )
         if self._args.save_model:  # at every evaluation, so that an interrupted run leaves one
-            policy.save(self.directory / "policy.partial")
-            (self.directory / "policy.partial").replace(self.directory / FILE_NAME)
+            folder.write_atomically(self.directory / FILE_NAME, policy.save)
         score = evaluate(policy, self._plain_envs, rounds, longest=self._longest_episode)
         point = {"success_rate": score.success_rate, "mean_return": score.mean_return}
         self._curve.append({"step": steps, "seconds": seconds, **point})
@@ -222,27 +262,6 @@ class Run(contextlib.ExitStack):
     def _closing(self, env: Any) -> Any:
         self.callback(env.close)
         return env
-
-
-def _claim_directory(args: RunFlags) -> Path:
-    name = _plain(f"{args.env_id}__{args.exp_name}__{args.seed}")
-    try:
-        if args.run_dir is None:
-            for stamp in range(int(time.time()), sys.maxsize):
-                with contextlib.suppress(FileExistsError):
-                    (directory := Path("runs", f"{name}__{stamp}")).mkdir(parents=True)
-                    return directory
-        directory = Path(args.run_dir or "").expanduser()
-        directory.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"cannot make the run folder: {error}") from None
-    if any(any(directory.glob(pattern)) for pattern in (FILE_NAME, "result.json", "events.out.*")):
-        raise UsageError(f"{directory} already holds a run; give another --run-dir")
-    return directory
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[^\w.-]", "_", name)
 
 
 def _describe(score: Score) -> str:

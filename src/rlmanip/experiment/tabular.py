@@ -8,7 +8,8 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from rlmanip.experiment.flags import GoalFlags, RunFlags, UsageError, limited
+from rlmanip.errors import UsageError
+from rlmanip.experiment.flags import GoalFlags, RunFlags, limited
 from rlmanip.experiment.grids import Grid
 from rlmanip.experiment.making import check_kind, find_spec, has_table, make_plain, task_name
 from rlmanip.experiment.model import Model

@@ -10,6 +10,10 @@ from rlmanip.policy import Layer, apply_layers
 from rlmanip.wrappers.autoreset import OutcomeReader
 from rlmanip.wrappers.flatten import as_array
 from rlmanip.wrappers.infos import success_of
+from rlmanip.wrappers.layers import outermost
+from rlmanip.wrappers.sensor import Sensor
+
+_SAVED = ("steps", "episodes", "raw_observation", "_returns", "_lengths")
 
 
 class Transition(NamedTuple):
@@ -71,6 +75,21 @@ class TrainingEnvs:
         finished, self._finished = self._finished, {}
         means = {f"charts/{name}": total / count for name, (total, count) in finished.items()}
         return means | {"charts/episodes": self.episodes}
+
+    def get_state(self) -> dict[str, Any]:
+        state = {name: getattr(self, name) for name in _SAVED}
+        return state | {"envs": [part.get_state() for part in self._stateful_parts()]}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        for name in _SAVED:
+            setattr(self, name, state[name])
+        for part, saved in zip(self._stateful_parts(), state["envs"], strict=True):
+            part.set_state(saved)
+        self.observation = self._encode(self.raw_observation)
+
+    def _stateful_parts(self) -> list[Any]:
+        sensor, core = outermost(self.envs, "sensor"), self.envs.unwrapped
+        return [*getattr(core, "envs", [core]), *([sensor] if isinstance(sensor, Sensor) else [])]
 
     def _encode(self, observation: Any) -> np.ndarray:
         rows = as_array(observation).reshape(self.num_envs, -1)

@@ -1,0 +1,21 @@
+"""The one error that scripts and commands show without a traceback."""
+
+import contextlib
+import io
+import sys
+from collections.abc import Iterator
+
+
+class UsageError(ValueError):
+    """A mistake in flags or files, which the user can mend."""
+
+
+@contextlib.contextmanager
+def command_line() -> Iterator[None]:
+    """Around a program's work: a `UsageError` ends it with one message."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an arrow must not stop it on a legacy console
+    try:
+        yield
+    except UsageError as error:
+        sys.exit(f"error: {error}")
