@@ -68,6 +68,13 @@ class Agent(nn.Module):
         self.value = mlp(envs.observation_size, 1, args)
         self.log_std = nn.Parameter(torch.full((envs.action_size,), args.init_log_std))
 
+    def act(self, observation: Tensor) -> Tensor:
+        """A draw from `policy`, without the cost of building it."""
+        output = self.actor(self.normalize(observation))
+        if self.is_discrete:  # the largest of the logits plus Gumbel noise
+            return (output - torch.empty_like(output).exponential_().log()).argmax(1)
+        return torch.normal(output, self.log_std.exp())
+
     def policy(self, observation: Tensor) -> Distribution:
         output = self.actor(self.normalize(observation))
         if self.is_discrete:
@@ -82,7 +89,7 @@ def play(agent: Agent, envs: TrainingEnvs, gamma: float) -> list[Tensor]:
     device, steps, playing = agent.log_std.device, [], np.ones(envs.num_envs, bool)
     while playing.any() and len(steps) < LONGEST_EPISODE:
         observation = envs.observation
-        action = agent.policy(torch.as_tensor(observation, device=device)).sample().cpu().numpy()
+        action = agent.act(torch.as_tensor(observation, device=device)).cpu().numpy()
         reward, _, terminated, truncated = envs.step(action)
         steps.append((observation, action, reward * playing, playing))
         playing = playing & ~(terminated | truncated)

@@ -1,46 +1,56 @@
 """How soon a baseline solves each task. Runs go one at a time, so that their timings are clean.
 
-python benchmarks/learning.py [--script ppo_continuous] [--tasks Valve Push] [--seeds 1 2 3]
+python benchmarks/learning.py [--script td3_her] [--tasks Valve CartPole-v1] [--seeds 1 2 3]
                               [--flags="--reward dense"]
 """
 
 import shlex
-from pathlib import Path
 
 import numpy as np
 import tyro
 
-from runs import first_at, percentages, train
+from runs import finals, first_at, train
 from tables import print_table
+
+_FETCH = ("Reach", "Push", "PickAndPlace", "Slide", "Valve", "ValveGrasped")
+TASKS = {
+    "ppo_continuous": (*_FETCH, "ValveMultiTurn", "ValveRandomized"),
+    "td3_her": _FETCH,
+    "ppo_discrete": ("CartPole-v1",),
+    "reinforce": ("CartPole-v1", "Reach"),
+    "cacla": ("InvertedPendulum-v5", "Reach", "ValveGrasped"),
+    "q_learning": ("FrozenLake-v1", "CliffWalking-v1", "ValveGrasped"),
+    "sarsa": ("FrozenLake-v1", "CliffWalking-v1", "MountainCar-v0"),
+    "actor_critic": ("FrozenLake-v1", "CliffWalking-v1"),
+}
+# Success rates, or mean returns. FrozenLake's is 3 points under the optimum for its 100 steps.
+MARKS = {"Slide": 0.9, "ValveMultiTurn": 0.9, "CartPole-v1": 475, "InvertedPendulum-v5": 950}
+MARKS |= {"FrozenLake-v1": 0.714, "CliffWalking-v1": -17, "MountainCar-v0": -110}
 
 
 def main(
     script: str = "ppo_continuous",
-    tasks: tuple[str, ...] = ("Valve", "ValveGrasped", "Reach", "Push", "PickAndPlace", "Slide"),
+    tasks: tuple[str, ...] = (),
     seeds: tuple[int, ...] = (1, 2, 3, 4, 5),
     flags: str = "",
-    out: Path = Path("runs/learning"),
 ) -> None:
     def row(task: str) -> list[str]:
-        extra = shlex.split(flags)
-        folder = out / "".join([script, *extra]) / task
-        results = [train(script, task, seed, folder / str(seed), *extra) for seed in seeds]
-        mark, last = 0.85 if task == "Slide" else 0.95, results[-1]
+        results, mark = train(script, task, seeds, shlex.split(flags)), MARKS.get(task, 0.95)
         steps, seconds = ([first_at(r, mark, key) for r in results] for key in ("step", "seconds"))
-        whole = np.median([result["train_seconds"] for result in results])
+        whole, last = np.median([result["train_seconds"] for result in results]), results[-1]
+        each = ", ".join(f"{step / 1000:,.{int(step < 1e4)}f}" for step in steps)
         return [
             task,
-            f"{last['args']['reward']}, {last['args']['curriculum'] or 'none'}",
-            f"{mark:.0%}",
-            f"**{np.median(steps) / 1000:.0f}k** ({', '.join(f'{s / 1000:.0f}' for s in steps)})",
+            ", ".join(last["aids"]) or "none",
+            f"{mark:g}" if last["success_rate"] is None else f"{mark:.0%}",
+            f"**{np.median(steps) / 1000:,.{int(np.median(steps) < 1e4)}f}k** ({each})",
             f"**{np.median(seconds):.1f}**",
             f"{last['steps'] / 1000:,.0f}k, {whole:.0f} s",
-            percentages(results),
+            finals(results),
         ]
 
-    header = ["Task", "Reward, curriculum", "Mark", "Steps to mark", "Seconds to mark"]
-    header += ["Whole run", "Final success, %"]
-    print_table(f"{script} {flags}, seeds {seeds}", header, map(row, tasks))
+    header = ["Task", "Aids", "Mark", "Steps to mark", "Seconds to mark", "Whole run", "Final"]
+    print_table(f"{script} {flags}, seeds {seeds}", header, map(row, tasks or TASKS[script]))
 
 
 if __name__ == "__main__":

@@ -4,8 +4,6 @@ python benchmarks/remedies.py
 """
 
 import itertools
-import os
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ import tyro
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from runs import percentages, train
+from runs import CORES, finals, train
 from tables import print_table
 
 STEPS = {"Push": 500_000, "PickAndPlace": 400_000, "Valve": 200_000}
@@ -49,13 +47,12 @@ def main(
 ) -> None:
     def run_seeds(task: str, reward: str, curriculum: str) -> list[dict[str, Any]]:
         flags = f"--reward {reward} --curriculum {curriculum} --total-timesteps {STEPS[task]}"
-        flags += " --evaluations 10 --env-kwargs num_threads=1"
-        folder = out / f"{task}-{reward}-{curriculum}"
-        return [train("ppo_continuous", task, s, folder / str(s), *flags.split()) for s in seeds]
+        return train(
+            "ppo_continuous", task, seeds, [*flags.split(), "--evaluations=10"], out, CORES
+        )
 
     cells = list(itertools.product(STEPS, REWARDS, curricula))
-    with ThreadPoolExecutor(os.cpu_count()) as workers:
-        results = dict(zip(cells, workers.map(lambda cell: run_seeds(*cell), cells), strict=True))
+    results = {cell: run_seeds(*cell) for cell in cells}
     print_table(
         f"Final success in %, seeds {seeds}",
         [
@@ -64,7 +61,7 @@ def main(
             *(f"{task}, {steps // 1000}k steps" for task, steps in STEPS.items()),
         ],
         (
-            [*aids, *(percentages(results[task, *aids]) for task in STEPS)]
+            [*aids, *(finals(results[task, *aids]) for task in STEPS)]
             for aids in itertools.product(REWARDS, curricula)
         ),
     )

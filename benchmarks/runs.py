@@ -1,31 +1,51 @@
 """Runs baseline scripts as a user would, and reads their results."""
 
 import json
-import subprocess
+import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-BASELINES = Path(__file__).parent.parent / "baselines"
+from rlmanip.experiment.sweep import grid, run_jobs
+
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+Result = dict[str, Any]
 
 
-def train(script: str, task: str, seed: int, folder: Path, *flags: str) -> dict[str, Any]:
-    """The result of one run. A run that has finished in `folder` is not repeated."""
-    if not (folder / "result.json").exists():
-        command = [sys.executable, BASELINES / f"{script}.py", "--run-dir", folder, *flags]
-        command += ["--env-id", f"RLManip/Fetch{task}-v0", "--seed", str(seed)]
-        process = subprocess.run(list(map(str, command)), capture_output=True, text=True)
-        if process.returncode:
-            sys.exit(process.stderr)
-    return json.loads((folder / "result.json").read_text())
+def env_id_of(task: str) -> str:
+    """A short name such as "Push" is a Fetch task."""
+    return task if "-v" in task else f"RLManip/Fetch{task}-v0"
 
 
-def first_at(result: dict[str, Any], success_rate: float, key: str) -> float:
-    """The "step" or "seconds" of the first evaluation that reached `success_rate`."""
-    return next((p[key] for p in result["curve"] if p["success_rate"] >= success_rate), np.inf)
+def train(
+    script: str,
+    task: str,
+    seeds: Sequence[int],
+    flags: Sequence[str] = (),
+    out: Path = Path("runs/benchmarks"),
+    workers: int = 1,
+) -> list[Result]:
+    """One result per seed, each with its "folder". A run that has finished is not repeated."""
+    jobs = grid([script], [env_id_of(task)], [flags], seeds)
+    for job, has_finished in run_jobs(jobs, out, workers, max(CORES // workers, 1)):
+        if not has_finished:
+            sys.exit((job.folder(out) / "log.txt").read_text())
+    folders = [job.folder(out) for job in jobs]
+    return [json.loads((f / "result.json").read_text()) | {"folder": f} for f in folders]
 
 
-def percentages(results: list[dict[str, Any]]) -> str:
-    return ", ".join(f"{100 * result['success_rate']:.1f}" for result in results)
+def first_at(result: Result, mark: float, key: str) -> float:
+    """The "step" or "seconds" of the first evaluation that reached `mark`."""
+    metric = "mean_return" if result["success_rate"] is None else "success_rate"
+    return next((point[key] for point in result["curve"] if point[metric] >= mark), np.inf)
+
+
+def finals(results: list[Result]) -> str:
+    """Each run's final success in percent, or its mean return where the env has no success."""
+    return ", ".join(
+        f"{r['mean_return']:.4g}" if r["success_rate"] is None else f"{100 * r['success_rate']:.1f}"
+        for r in results
+    )

@@ -1,223 +1,37 @@
-"""Simulation speed through each interface, beside EnvPool and gymnasium-robotics.
+"""Times every feature through each of its interfaces, beside the usual alternative.
 
-python benchmarks/speed.py [--threads 2] [--only peers sizes ...]
+python benchmarks/speed.py [--threads 2] [--only peers replay ...]
 """
 
-import functools
-import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any, Literal
 
-import envpool
-import gymnasium
-import numpy as np
 import tyro
-from stable_baselines3 import PPO
 
-import rlmanip
-from rlmanip import wrappers
-from runs import train
-from stock import TASKS, make_stock
-from tables import print_table
+import learners
+import simulation
 
-ALL_TASKS = (*TASKS, "Valve", "ValveGrasped")
-STACKS = (
-    (),
-    ("SparseReward",),
-    ("DenseReward",),
-    ("StagedReward",),
-    ("FlattenGoal",),
-    ("thesis",),
-    ("adaptive",),
-    ("reverse",),
-    ("thesis", "StagedReward", "FlattenGoal"),
-)
-Rows = Iterator[list[object]]
-
-
-def ours(task: str, num_envs: int | None = None, threads: int = 1, **arguments: Any) -> Any:
-    env_id = f"RLManip/Fetch{task}-v0"
-    if num_envs is None:
-        return gymnasium.make(env_id, **arguments)
-    return gymnasium.make_vec(env_id, num_envs, num_threads=threads, **arguments)
-
-
-def pool(task: str, num_envs: int, threads: int) -> Any:
-    return envpool.make_gymnasium(f"Fetch{task}-v4", num_envs=num_envs, num_threads=threads)
-
-
-def rate(env: Any, policy: Callable[[Any], np.ndarray] | None = None, seconds: float = 1) -> float:
-    """Transitions per second over whole episodes. Resets are timed; choosing actions is not."""
-    count = getattr(env, "num_envs", None)
-    size = env.action_space.shape[-1]
-    rng, spent, steps = np.random.default_rng(0), 0.0, 0
-    while spent < seconds:
-        random_actions = rng.uniform(-1, 1, (50, count, size) if count else (50, size))
-        start = time.perf_counter()
-        observation, _ = env.reset()
-        spent += time.perf_counter() - start
-        for action in random_actions:
-            action = policy(observation) if policy else action
-            start = time.perf_counter()
-            observation = env.step(action)[0]
-            spent += time.perf_counter() - start
-        steps += 50 * (count or 1)
-    return steps / spent
-
-
-def compared(peer: float, *own: float) -> list[str]:
-    return [f"{peer:,.0f}", *(f"{speed:,.0f} ({speed / peer:.1f}x)" for speed in own)]
-
-
-def beside_envpool(task: str, num_envs: int, threads: int, policy: Any = None) -> list[str]:
-    own = (ours(task, num_envs, threads, physics=physics) for physics in ("fast", "reference"))
-    peer = pool(task, min(num_envs, 1024), threads)  # 4,096 of EnvPool's do not fit in 24 GB
-    return compared(*(rate(envs, policy) for envs in (peer, *own)))
-
-
-def peers(threads: int) -> None:
-    header = ["fast", "reference"]
-    print_table(
-        f"`make_vec`, 256 envs, {threads} threads, steps per second",
-        ["Task", "Actions", "EnvPool", *header],
-        (
-            [task, name, *beside_envpool(task, 256, threads, policy)]
-            for task in TASKS
-            for name, policy in (("random", None), ("expert", rlmanip.expert(ours(task))))
-        ),
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        simulation.peers,
+        simulation.sizes,
+        simulation.overheads,
+        simulation.set_up,
+        simulation.wrapped,
+        learners.replay,
+        learners.clients,
+        learners.neural,
+        learners.tabular,
+        learners.planners,
     )
-    print_table(
-        "`gymnasium.make`, random actions, steps per second",
-        ["Task", "gymnasium-robotics", *header],
-        (
-            [
-                task,
-                *compared(
-                    *map(rate, (make_stock(task), ours(task), ours(task, physics="reference")))
-                ),
-            ]
-            for task in TASKS
-        ),
-    )
+}
 
 
-def sizes(threads: int) -> None:
-    print_table(
-        "PickAndPlace by batch size, random actions, steps per second",
-        ["Envs", "EnvPool", "fast", "reference"],
-        ([f"{n:,}", *beside_envpool("PickAndPlace", n, threads)] for n in (1, 8, 64, 1024, 4096)),
-    )
-
-
-def share_outside_mujoco(envs: Any) -> float:
-    engine, inside = envs.batch.sim._batch, 0.0
-
-    def timed(call: Callable[..., None], *arguments: Any) -> None:
-        nonlocal inside
-        start = time.perf_counter()
-        call(*arguments)
-        inside += time.perf_counter() - start
-
-    for name in ("step", "forward", "reset"):
-        setattr(engine, name, functools.partial(timed, getattr(engine, name)))
-    total = sum(50 * envs.num_envs / rate(envs, seconds=1e-9) for _ in range(8))  # 8 episodes
-    return 1 - inside / total
-
-
-def peak_megabytes(task: str, num_envs: int) -> float:
-    """Of a whole new process that plays one episode."""
-    program = (
-        f"import gymnasium, pathlib, rlmanip; envs = gymnasium.make_vec('RLManip/Fetch{task}-v0', "
-        f"{num_envs}); envs.reset(); [envs.step(envs.action_space.sample()) for _ in range(51)]; "
-        "print(pathlib.Path('/proc/self/status').read_text().split('VmHWM:')[1].split()[0])"
-    )
-    return int(subprocess.check_output([sys.executable, "-c", program])) / 1024
-
-
-def milliseconds(call: Callable[[], object]) -> str:
-    def once() -> float:
-        start = time.perf_counter()
-        call()
-        return 1000 * (time.perf_counter() - start)
-
-    return f"{np.median([once() for _ in range(5)]):.3g}"
-
-
-def overheads(threads: int) -> None:
-    def rows() -> Rows:
-        for task in ALL_TASKS:
-            envs, expert = ours(task, 256, threads), rlmanip.expert(ours(task))
-            speeds = rate(envs), rate(envs, expert), rate(ours(task))
-            outside, memory = share_outside_mujoco(envs), peak_megabytes(task, 4096)
-            yield [task, *(f"{speed:,.0f}" for speed in speeds), f"{outside:.1%}", f"{memory:.0f}"]
-
-    header = ["256 envs, random", "256 envs, expert", "`make`, random", "Outside MuJoCo"]
-    print_table("Fast physics, steps per second", ["Task", *header, "MB at 4,096 envs"], rows())
-
-
-def set_up(threads: int) -> None:
-    task = "PickAndPlace"
-    makers: dict[str, Callable[[], Any]] = {
-        "gymnasium-robotics, 1 env": lambda: make_stock(task),
-        "fast, 1 env": lambda: ours(task),
-        "reference, 1 env": lambda: ours(task, physics="reference"),
-        "EnvPool, 256 envs": lambda: pool(task, 256, threads),
-        "fast, 256 envs": lambda: ours(task, 256, threads),
-        "reference, 256 envs": lambda: ours(task, 256, threads, physics="reference"),
-    }
-    print_table(
-        "PickAndPlace, milliseconds",
-        ["Env", "Construction", "Reset"],
-        ([name, milliseconds(make), milliseconds(make().reset)] for name, make in makers.items()),
-    )
-
-
-def wrapped(threads: int) -> None:
-    def stacked(env: Any, forms: Any, stack: tuple[str, ...]) -> Any:
-        for name in stack:
-            if name.islower():  # a curriculum, held at its start, where it does the most work
-                env = forms.StartStateCurriculum(env, name, episodes=10**9)
-            else:
-                env = getattr(forms, name)(env)
-        return env
-
-    def rows() -> Rows:
-        for stack in STACKS:
-            env = stacked(ours("PickAndPlace"), wrappers, stack)
-            envs = stacked(ours("PickAndPlace", 256, threads), wrappers.vector, stack)
-            yield [" + ".join(stack) or "none", f"{rate(env):,.0f}", f"{rate(envs):,.0f}"]
-
-    header = ["Wrappers", "`make`", "256 envs"]
-    print_table("PickAndPlace under wrappers, random actions, steps per second", header, rows())
-
-
-def learner(threads: int) -> None:
-    """Ours is a whole default run, shared with learning.py."""
-
-    def rows() -> Rows:
-        for task in ("Reach", "Push", "PickAndPlace"):
-            theirs = PPO("MultiInputPolicy", make_stock(task, dense=True), device="cpu")
-            start = time.perf_counter()
-            peer = theirs.learn(4096).num_timesteps / (time.perf_counter() - start)
-            result = train(
-                "ppo_continuous", task, 1, Path("runs/learning/ppo_continuous", task, "1")
-            )
-            yield [task, *compared(peer, result["steps"] / result["train_seconds"])]
-
-    header = ["Task", "Stable-Baselines3 on stock", "`ppo_continuous.py`"]
-    print_table("PPO with default settings, steps per second", header, rows())
-
-
-Section = Literal["peers", "sizes", "overheads", "set_up", "wrapped", "learner"]
-
-
-def main(threads: int = 2, only: tuple[Section, ...] = ()) -> None:
-    for section in (peers, sizes, overheads, set_up, wrapped, learner):
-        if not only or section.__name__ in only:
-            section(threads)
+def main(threads: int = 2, only: tuple[str, ...] = ()) -> None:
+    if unknown := set(only) - set(SECTIONS):
+        sys.exit(f"there is no section {unknown.pop()!r}; there are: {', '.join(SECTIONS)}")
+    for name in only or SECTIONS:
+        SECTIONS[name](threads)
 
 
 if __name__ == "__main__":

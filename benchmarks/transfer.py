@@ -13,7 +13,7 @@ import tyro
 
 import rlmanip
 from rlmanip.experiment.evaluation import evaluate
-from runs import train
+from runs import CORES, train
 from stock import TASKS, make_stock
 from tables import print_table
 
@@ -27,22 +27,22 @@ def scores(task: str, policy: Callable[[Any], Any], episodes: int) -> list[str]:
     return [f"{evaluate(policy, envs, episodes // 50).success_rate:.1%}" for envs in (fast, stock)]
 
 
-def row(task: str, physics: str, episodes: int, folder: Path) -> list[str]:
-    flags = ["--evaluations", "1", "--env-kwargs", f"physics={physics}", "num_threads=1"]
+def row(task: str, physics: str, episodes: int, out: Path) -> list[str]:
+    flags = ["--evaluations", "1", "--env-kwargs", f"physics={physics}"]
     if physics == "reference":
         flags += ["--total-timesteps", str(REFERENCE_STEPS[task])]
-    steps = train("ppo_continuous", task, 1, folder, *flags)["steps"]
+    (result,) = train("ppo_continuous", task, [1], flags, out, CORES)
     return [
         task,
-        f"{physics}, {steps / 1000:,.0f}k steps",
-        *scores(task, rlmanip.load_policy(folder), episodes),
+        f"{physics}, {result['steps'] / 1000:,.0f}k steps",
+        *scores(task, rlmanip.load_policy(result["folder"]), episodes),
     ]
 
 
 def main(episodes: int = 1000, out: Path = Path("runs/transfer")) -> None:
     with ProcessPoolExecutor() as workers:
         jobs = [
-            workers.submit(row, task, physics, episodes, out / f"{task}-{physics}")
+            workers.submit(row, task, physics, episodes, out)
             for physics in ("reference", "fast")
             for task in TASKS[::-1]
         ]

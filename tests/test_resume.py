@@ -72,7 +72,7 @@ def test_resumed_run_ends_as_an_unbroken_one(script, env_id, flags, tmp_path):
     args.checkpoint_seconds = 99
     module.train(args)
     assert outcome(args.run_dir) == outcome(whole.run_dir)
-    assert not (args.run_dir / checkpoint.FILE_NAME).exists()
+    assert not (args.run_dir / "checkpoint.safetensors").exists()
 
 
 def start(folder, *flags):
@@ -122,7 +122,7 @@ def test_killed_at_random_moments(kills, tmp_path):
 def stopped(tmp_path):
     args = ppo.Args(run_dir=tmp_path, resume=True, **PPO)
     stop_at(200, ppo.train, args)
-    return args, tmp_path / checkpoint.FILE_NAME
+    return args, tmp_path / "checkpoint.safetensors"
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(stopped):

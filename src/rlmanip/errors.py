@@ -1,13 +1,24 @@
 """The one error that scripts and commands show without a traceback."""
 
 import contextlib
+import importlib
 import io
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 
 class UsageError(ValueError):
     """A mistake in flags or files, which the user can mend."""
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f'this needs {error.name}: in the RLManip clone, run pip install ".[{extra}]"'
+        ) from None
 
 
 @contextlib.contextmanager

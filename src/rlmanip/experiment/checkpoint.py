@@ -16,7 +16,6 @@ from rlmanip.errors import UsageError
 from rlmanip.experiment.folder import write_atomically
 
 FORMAT_VERSION = 1
-FILE_NAME = "checkpoint.safetensors"
 _KEY = "rlmanip_checkpoint"
 
 

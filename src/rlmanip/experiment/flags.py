@@ -67,6 +67,8 @@ class RunFlags:
     """name of the experiment"""
     run_dir: Path | None = None
     """folder for the results; by default a new one under runs/"""
+    threads: int | None = limited(None, 1, 1024)
+    """that simulate an RLManip env; by default one per CPU. Results do not depend on it"""
     resume: bool = False
     """go on with the run in --run-dir, with its flags, from its last checkpoint"""
     checkpoint_seconds: float = limited(30, 0)
@@ -97,6 +99,8 @@ class GoalFlags(RunFlags):
     """the reward to train on, in a goal env; evaluation always uses the env's own"""
     curriculum: Literal["none", "thesis", "adaptive", "reverse"] | None = None
     """easier starts early in training, in an RLManip env; evaluation never has them"""
+    total_episodes: int | None = limited(None, 1)
+    """stop early, once this many training episodes have ended"""
     episode_steps: int | None = limited(None, 0)
     """cut training episodes to this length, so that few steps idle at the goal; 0 for whole ones"""
 

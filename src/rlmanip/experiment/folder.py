@@ -15,11 +15,18 @@ import safetensors
 from rlmanip.errors import UsageError
 
 FORMAT_VERSION = 1
-RESULT, PROGRESS = "result.json", "progress.json"
+RESULT, PROGRESS, CHECKPOINT = "result.json", "progress.json", "checkpoint.safetensors"
 _RUN_FILES = (RESULT, PROGRESS, "*.safetensors", "events.out.*")
 # Flags that do not change what is learned.
 _FREE_FLAGS = {"run_dir", "resume", "checkpoint_seconds", "capture_video", "save_model", "cuda"}
-_FREE_FLAGS |= {"track", "wandb_project_name", "wandb_entity", "upload_model", "hf_entity"}
+_FREE_FLAGS |= {
+    "track",
+    "wandb_project_name",
+    "wandb_entity",
+    "upload_model",
+    "hf_entity",
+    "threads",
+}
 
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
@@ -53,6 +60,12 @@ def read_record(folder: Path) -> dict[str, Any] | None:
     if is_newer:
         raise UsageError(f"{path} has format {version}, which needs a newer RLManip")
     return record
+
+
+def tidy(folder: Path) -> None:
+    """Remove what only an unfinished run needs."""
+    for name in (CHECKPOINT, PROGRESS):
+        (folder / name).unlink(missing_ok=True)
 
 
 def plain(name: str) -> str:

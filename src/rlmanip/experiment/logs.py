@@ -1,21 +1,13 @@
 """Where a run's numbers go as it trains: TensorBoard, and Weights & Biases if asked."""
 
-import importlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tensorboardX import SummaryWriter
 
-from rlmanip.errors import UsageError
+from rlmanip.errors import import_extra
 from rlmanip.experiment.flags import RunFlags
-
-
-def import_tracking_library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        raise UsageError(f'this needs {name}: in the clone, run pip install ".[track]"') from None
 
 
 class Logs:
@@ -23,7 +15,7 @@ class Logs:
         """Anything logged after `step`, by the run that this one resumes, is dropped."""
         self._wandb = None
         if args.track:
-            self._wandb = import_tracking_library("wandb").init(
+            self._wandb = import_extra("wandb", "track").init(
                 project=args.wandb_project_name,
                 entity=args.wandb_entity,
                 name=directory.name,
@@ -50,7 +42,7 @@ class Logs:
 
     def video(self, step: int, path: Path) -> None:
         if self._wandb:
-            video = import_tracking_library("wandb").Video(str(path), format="mp4")
+            video = import_extra("wandb", "track").Video(str(path), format="mp4")
             self._wandb.log({"global_step": step, "videos": video})
 
     def close(self, failed: bool) -> None:

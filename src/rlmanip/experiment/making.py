@@ -78,12 +78,14 @@ def has_table(spec: EnvSpec, env_kwargs: Mapping[str, Any]) -> bool:
     )
 
 
-def make_plain(env_id: str, env_kwargs: Mapping[str, Any], num_envs: int) -> VectorEnv:
+def make_plain(
+    env_id: str, env_kwargs: Mapping[str, Any], num_envs: int, threads: int | None = None
+) -> VectorEnv:
     """A vector env with no training aids, which resets an env in the step that ends it."""
     spec, mode = find_spec(env_id), {"autoreset_mode": AutoresetMode.SAME_STEP}
     try:
         if task_name(env_id):
-            return gymnasium.make_vec(spec, num_envs, **{**env_kwargs, **mode})
+            return gymnasium.make_vec(spec, num_envs, **{**env_kwargs, **mode}, num_threads=threads)
         if has_table(spec, env_kwargs):
             from rlmanip.experiment.model import ModelEnvs  # loads SciPy
 

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import json
+import math
 import platform
 import shlex
 import sys
@@ -16,7 +17,7 @@ from gymnasium.vector import VectorEnv
 from tqdm import tqdm
 
 from rlmanip import wrappers
-from rlmanip.errors import UsageError
+from rlmanip.errors import UsageError, import_extra
 from rlmanip.experiment import checkpoint, folder, making
 from rlmanip.experiment.evaluation import (
     EVALUATION_SEED,
@@ -26,7 +27,7 @@ from rlmanip.experiment.evaluation import (
     training_seed,
 )
 from rlmanip.experiment.flags import RunFlags, TorchFlags
-from rlmanip.experiment.logs import Logs, import_tracking_library
+from rlmanip.experiment.logs import Logs
 from rlmanip.experiment.plots import plot_learning_curve
 from rlmanip.experiment.training_envs import TrainingEnvs
 from rlmanip.experiment.video import record_episode
@@ -59,6 +60,8 @@ class Run(contextlib.ExitStack):
         sensor: Mapping[str, Any] | None = None,
     ):
         super().__init__()
+        if "num_threads" in args.env_kwargs:  # saved with the policy, it would fit no single env
+            raise UsageError("give --threads in place of --env-kwargs num_threads")
         self._args, self._total_steps, self._sensor = args, steps, sensor
         self._curve: list[dict[str, Any]] = []
         self._scalars: dict[str, Any] = {}
@@ -74,16 +77,18 @@ class Run(contextlib.ExitStack):
         }
 
         arguments = args.env_kwargs | ({"max_episode_steps": cut} if cut else {})
-        envs = self._closing(making.make_plain(args.env_id, arguments, num_envs))
+        envs = self._closing(making.make_plain(args.env_id, arguments, num_envs, args.threads))
         making.check_kind(envs, actions)
         self._spaces = array_space(envs.single_observation_space), envs.single_action_space
         envs = self._sensing(making.add_aids(envs, reward, curriculum, steps))
         self.envs = self._adapt(envs, training_seed(args.seed))
         episodes = args.eval_episodes or making.default_episodes(args.env_id, args.env_kwargs)
-        plain_envs = self._closing(making.make_plain(args.env_id, args.env_kwargs, episodes))
+        plain_envs = self._closing(
+            making.make_plain(args.env_id, args.env_kwargs, episodes, args.threads)
+        )
         self._plain_envs = self._sensing(plain_envs)
         self._camera = self._sensing(self._make_camera()) if args.capture_video else None
-        self._hub = import_tracking_library("huggingface_hub") if args.upload_model else None
+        self._hub = import_extra("huggingface_hub", "track") if args.upload_model else None
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as undo:
@@ -120,8 +125,9 @@ class Run(contextlib.ExitStack):
         Between rounds it writes the logs, and evaluates `actor` or saves a checkpoint when due.
         """
         total, logged, saved = self._total_steps, self.envs.steps, time.monotonic()
+        episodes = getattr(self._args, "total_episodes", None) or math.inf
         with checkpoint.deferred_stop() if self._kept else contextlib.nullcontext([]) as signals:
-            while self.envs.steps < total:
+            while self.envs.steps < total and self.envs.episodes < episodes:
                 yield self.envs.steps / total
                 steps = self.envs.steps
                 if steps - logged >= total / _MOST_LOGS:
@@ -133,7 +139,7 @@ class Run(contextlib.ExitStack):
                 is_due = time.monotonic() - saved >= self._args.checkpoint_seconds
                 if self._kept and (signals or is_due):
                     self._seconds_saved[0] = self.seconds
-                    checkpoint.save(self.directory / checkpoint.FILE_NAME, self._kept)
+                    checkpoint.save(self.directory / folder.CHECKPOINT, self._kept)
                     saved = time.monotonic()
                 if signals:
                     self._bar.close()
@@ -159,8 +165,7 @@ class Run(contextlib.ExitStack):
         if self._total_steps:
             plot_learning_curve(result, self.directory / "learning_curve.png")
         folder.write_json(self.directory / folder.RESULT, result)
-        for name in (checkpoint.FILE_NAME, folder.PROGRESS):
-            (self.directory / name).unlink(missing_ok=True)
+        folder.tidy(self.directory)
         print(
             f"{_describe(score).capitalize()} over {len(score.returns):,} unseen episodes, after "
             f"{last['step']:,} steps and {last['seconds']:.1f} s of training.\n"
@@ -187,8 +192,8 @@ class Run(contextlib.ExitStack):
             from rlmanip.experiment.networks import TorchGenerators  # loads torch
 
             self._kept.append(TorchGenerators())
-        if (self.directory / checkpoint.FILE_NAME).exists():
-            checkpoint.load(self.directory / checkpoint.FILE_NAME, self._kept)
+        if (self.directory / folder.CHECKPOINT).exists():
+            checkpoint.load(self.directory / folder.CHECKPOINT, self._kept)
             print(f"Resuming at step {self.envs.steps:,}.")
         folder.write_json(self.directory / folder.PROGRESS, self._record())
 
@@ -250,7 +255,6 @@ class Run(contextlib.ExitStack):
 
     def _make_camera(self) -> gymnasium.Env:
         arguments = {**self._args.env_kwargs, "render_mode": "rgb_array"}
-        arguments.pop("num_threads", None)
         try:
             env = self._closing(gymnasium.make(making.find_spec(self._args.env_id), **arguments))
             env.reset()
