@@ -86,7 +86,8 @@ class Agent(nn.Module):
 def play(agent: Agent, envs: TrainingEnvs, gamma: float) -> list[Tensor]:
     """One episode in each env: every step's observation, action, return and time."""
     envs.reset()
-    device, steps, playing = agent.log_std.device, [], np.ones(envs.num_envs, bool)
+    device, playing = agent.log_std.device, np.ones(envs.num_envs, bool)
+    steps: list[tuple[np.ndarray, ...]] = []
     while playing.any() and len(steps) < LONGEST_EPISODE:
         observation = envs.observation
         action = agent.act(torch.as_tensor(observation, device=device)).cpu().numpy()

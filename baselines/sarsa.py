@@ -22,7 +22,7 @@ class Args(ActionValueFlags):
 DEFAULTS: dict[str, dict[str, Any]] = {
     "toy text": dict(
         total_timesteps=4_000_000, num_envs=512, gamma=0.99, learning_rate=0.2,
-        end_learning_rate=0.0005, start_e=1.0, end_e=0.02,
+        end_learning_rate=0.003, start_e=1.0, end_e=0.02,
     ),
     "table": dict(
         total_timesteps=500_000, num_envs=32, gamma=0.99, learning_rate=0.3,

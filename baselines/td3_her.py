@@ -175,7 +175,7 @@ def prepare(sample: Transitions, normalize: nn.Module, gamma: float, device: str
         gamma * ~sample.terminated,
         sample.is_relabelled & (np.abs(way).max(axis=1) > AT_GOAL),
     )
-    batch = Batch(*(torch.as_tensor(c, device=device).float().view(len(c), -1) for c in columns))
+    batch = Batch(*(torch.as_tensor(c, device=device).float().reshape(len(c), -1) for c in columns))
     normalize.train()(batch.observation)  # in this mode, it updates its moments
     before, after = map(normalize.eval(), (batch.observation, batch.next_observation))
     return batch._replace(observation=before, next_observation=after)
@@ -196,7 +196,7 @@ def train(flags: Args) -> dict[str, Any]:
         args.strategy,
         args.relabel_share,
         args.idle_weight,
-        seed=rng.integers(2**63),
+        seed=int(rng.integers(2**63)),
     )
     reward_bounds = outermost(envs.envs, "reward_bounds") or (-math.inf, math.inf)
 
@@ -204,7 +204,7 @@ def train(flags: Args) -> dict[str, Any]:
     normalize = nn.Sequential(standardize, nn.Hardtanh(-5, 5)).to(device).eval()
     agent = Agent(envs.observation_size, envs.action_size, args).to(device)
     target = copy.deepcopy(agent).requires_grad_(False)
-    learned, trailing = list(agent.parameters()), list(target.parameters())
+    learned, trailing = tuple(agent.parameters()), tuple(target.parameters())
     actor_parameters = list(agent.actor.parameters())
     q_optimizer = torch.optim.AdamW(agent.critics.parameters(), fused=True)
     actor_optimizer = torch.optim.AdamW(actor_parameters, fused=True)

@@ -54,7 +54,7 @@ def replay(threads: int) -> None:
         seen, peer_seen = step[0], reached
 
     def rows() -> Rows:
-        for size in (10_000, 1_000_000):
+        for size in (10_000, 100_000, 1_000_000):
             spaces: Any = peer_envs.observation_space, peer_envs.action_space
             peer = sb3.HerReplayBuffer(size, *spaces, env=peer_envs, device="cpu", n_envs=100)  # type: ignore[misc]
             own = HerReplayBuffer(envs, size * 51 // 50)

@@ -60,7 +60,7 @@ def planners(model: Model) -> None:
     print_table("Planners on FrozenLake", header, map(row, (1, 0.9, 0.5, 0.2, 0.1, 0)))
 
 
-def lake(out: Path, _: int) -> None:
+def lake(out: Path) -> None:
     """All Q-learning runs go in one batch, each env on its own 16 rows of the table."""
     env: Any = gymnasium.make("FrozenLake-v1", max_episode_steps=1000)
     model, q_learning, rng = Model(env.unwrapped.P), script("q_learning"), np.random.default_rng(1)
@@ -147,7 +147,7 @@ def cartpole(out: Path, episodes: int) -> None:
     figure.savefig(out / "thesis_cartpole.png", dpi=90)
 
 
-def reach(out: Path, _: int) -> None:
+def reach(out: Path) -> None:
     settings = [[f"--hidden-size={units}", *TABLE_3_1, *UNAIDED_PPO] for units in (24, 128)]
     figure, rows = Figure(figsize=(5.5, 3), layout="constrained"), []
     axes = figure.subplots()
@@ -166,9 +166,9 @@ def main(
 ) -> None:
     """Prints tables, and draws thesis_*.png into `out`. `episodes` is for CartPole."""
     out.mkdir(parents=True, exist_ok=True)
-    for experiment in (lake, cartpole, reach):
-        if not only or experiment.__name__ in only:
-            experiment(out, episodes)
+    experiments = {"lake": lake, "cartpole": lambda out: cartpole(out, episodes), "reach": reach}
+    for name in only or experiments:
+        experiments[name](out)
 
 
 if __name__ == "__main__":

@@ -101,14 +101,15 @@ class TaskEnv:
     def compute_terminated(
         self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: Any = None
     ) -> np.ndarray:
-        reached = goal_distance(achieved_goal, desired_goal) <= self.tolerance
-        return reached & self.settings.terminate_on_success
+        if self.settings.terminate_on_success:
+            return goal_distance(achieved_goal, desired_goal) <= self.tolerance
+        return self.compute_truncated(achieved_goal, desired_goal)
 
     def compute_truncated(
         self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: Any = None
     ) -> np.ndarray:
         """All false: only the time limit and divergence truncate, and neither depends on a goal."""
-        return np.zeros_like(goal_distance(achieved_goal, desired_goal), bool)[()]
+        return np.zeros(np.broadcast(achieved_goal, desired_goal).shape[:-1], bool)[()]
 
     def _reward(self, distance: np.ndarray) -> np.ndarray:
         if self.settings.reward_type == "dense":

@@ -88,3 +88,35 @@ class PointEnv(gymnasium.Env):
 
     def compute_reward(self, achieved_goal, desired_goal, info):
         return 7.0 * (np.linalg.norm(achieved_goal - desired_goal, axis=-1) <= 0.3)
+
+
+def win_rate(policy, steps):
+    """The exact chance that `policy` crosses FrozenLake-v1 within `steps`, from `P` alone."""
+    outcomes, values = gymnasium.make("FrozenLake-v1").unwrapped.P, [0.0] * 16
+    for _ in range(steps):
+        values = [
+            sum(p * (r + values[s] * (not end)) for p, s, r, end in outcomes[state][policy[state]])
+            for state in range(16)
+        ]
+    return values[0]
+
+
+class Treadmill(gymnasium.Env):
+    """Pays 1 a step. Its actions are between 10 and 30, or are 5 and 6."""
+
+    observation_space = gymnasium.spaces.Box(0, 1, (1,))
+
+    def __init__(self, ends=False, discrete=False):
+        self.ends, kinds = ends, gymnasium.spaces
+        self.action_space = kinds.Discrete(2, start=5) if discrete else kinds.Box(10, 30, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        return np.zeros(1, np.float32), 1.0, self.ends, False, {}
+
+
+gymnasium.register("Treadmill-v0", Treadmill, max_episode_steps=3)
+gymnasium.register("Point-v0", PointEnv)

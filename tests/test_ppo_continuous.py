@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import ppo_continuous as ppo
 import rlmanip
-from helpers import ROOT, VALVE, PointEnv, play, python
+from helpers import ROOT, VALVE, play, python
 from rlmanip.experiment import main
 from rlmanip.experiment.evaluation import EVALUATION_SEED, training_seed
 from rlmanip.experiment.flags import parse_env_kwargs
@@ -25,27 +25,6 @@ CLEANRL_TAGS = {
     *(f"losses/{tag}" for tag in ("old_approx_kl", "approx_kl", "clipfrac")),
     "eval/episodic_return",
 }
-
-
-class Treadmill(gymnasium.Env):
-    """Pays 1 a step, and takes actions between 10 and 30."""
-
-    observation_space = gymnasium.spaces.Box(0, 1, (1,))
-    action_space = gymnasium.spaces.Box(10, 30, (1,))
-
-    def __init__(self, ends=False):
-        self.ends = ends
-
-    def reset(self, *, seed=None, options=None):
-        return np.zeros(1, np.float32), {}
-
-    def step(self, action):
-        assert action in self.action_space
-        return np.zeros(1, np.float32), 1.0, self.ends, False, {}
-
-
-gymnasium.register("Treadmill-v0", Treadmill, max_episode_steps=3)
-gymnasium.register("Point-v0", PointEnv)
 
 
 def test_advantages_match_a_hand_calculation():

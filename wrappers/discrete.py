@@ -85,7 +85,7 @@ class _Grid(Rule):
     def _per_entry(self, name: str, value: ArrayLike) -> np.ndarray:
         values, count = as_floats(name, value).ravel(), len(self._entries)
         if len(values) not in (1, count) or not np.isfinite(values).all():
-            raise ValueError(f"{name} must be one finite number, or {count} of them, not {value}")
+            raise ValueError(f"{name} must be one finite number, or {count} of them, not {value!r}")
         return np.broadcast_to(values, count)
 
 

@@ -11,19 +11,29 @@ from rlmanip.wrappers.autoreset import OutcomeReader
 from rlmanip.wrappers.infos import SUCCESS_KEYS, numeric_entries, success_of
 from rlmanip.wrappers.layers import AnyEnv, single_space
 
-# An episode of n steps has n + 1 rows. Row k holds observation k and the step that led to it.
-# Columns are named ("observation", key), ("info", key) or ("step", field).
-Columns = dict[tuple[str, str], np.ndarray]
+# An episode of n steps is n + 1 records. Record k holds observation k and the step that led to it,
+# side by side in memory, so that sampling one costs few cache misses. Fields are named
+# "observation/<key>", "info/<key>" or "step/<name>".
+Columns = dict[str, np.ndarray]
 
 
-def make_room(store: Columns, rows: Columns, shape: tuple[int, ...]) -> None:
-    """Give `store` a column of leading `shape` for each of `rows`: infos gain keys at any step."""
-    for name, values in rows.items():
-        if name not in store:
-            store[name] = np.zeros(shape + values.shape[1:], values.dtype)
-        elif store[name].dtype != values.dtype:
-            wider = np.promote_types(store[name].dtype, values.dtype)
-            store[name] = store[name].astype(wider, copy=False)
+def as_records(columns: Columns, axes: int = 1) -> np.ndarray:
+    """Columns that share their first `axes` as one structured array."""
+    fields = [(name, values.dtype, values.shape[axes:]) for name, values in columns.items()]
+    shape = next(iter(columns.values())).shape[:axes]
+    records = np.zeros(shape, np.dtype(fields, align=True))
+    for name, values in columns.items():
+        records[name] = values
+    return records
+
+
+def as_columns(records: np.ndarray) -> Columns:
+    return {name: records[name] for name in records.dtype.names or ()}
+
+
+def as_bytes(records: np.ndarray) -> np.ndarray:
+    """A view that NumPy copies whole, where it would copy records field by field."""
+    return records.view(f"V{records.itemsize}")
 
 
 class EpisodeRecorder:
@@ -45,8 +55,10 @@ class EpisodeRecorder:
         self._outcomes = OutcomeReader(env, may_keep_env=False)
         self._everyone = np.arange(env.num_envs if isinstance(env, VectorEnv) else 1)
         self._lengths = np.zeros_like(self._everyone)
-        self._room = 64
-        self._open: Columns = {}  # by env and row
+        counters = dict.fromkeys(
+            ("step/index", "step/left"), np.zeros((len(self._everyone), 64), np.int32)
+        )
+        self._open = as_records(counters, axes=2)  # by env and step
         self._expected: Columns = {}  # the observation that the last step left each env in
 
     def add(
@@ -57,14 +69,14 @@ class EpisodeRecorder:
         terminated: Any,
         truncated: Any,
         info: dict[str, Any],
-    ) -> list[Columns]:
+    ) -> list[np.ndarray]:
         """Record one step, and return the episodes that are over."""
         if observation["achieved_goal"] is next_observation["achieved_goal"]:
             raise ValueError("the observations before and after the step are one array: copy it")
         before, after = self._observed(observation), self._observed(next_observation)
         step = {
-            ("step", "action"): self._rows("action", action, self._action_space),
-            ("step", "terminated"): np.array(terminated, bool, ndmin=1),
+            "step/action": self._rows("action", action, self._action_space),
+            "step/terminated": np.array(terminated, bool, ndmin=1),
         }
         if not self._is_vector:
             info = {k: np.asarray(v)[None] for k, v in info.items() if _is_numeric(v)}
@@ -76,55 +88,68 @@ class EpisodeRecorder:
         self._outcomes.reset(was_reset)
         episodes, self._expected = self._close(was_reset), after
 
-        ended = step["step", "terminated"] | truncated
+        ended = step["step/terminated"] | truncated
         reached, info, acted = self._outcomes.read(next_observation, ended, info)
         step |= after if reached is next_observation else self._observed(reached)
         step |= self._details(info)
         self._write(before, step, np.flatnonzero(acted))
         return episodes + self._close(ended)
 
-    def cut(self, mask: np.ndarray | None = None) -> list[Columns]:
+    def cut(self, mask: np.ndarray | None = None) -> list[np.ndarray]:
         """End the episodes of all envs, or of those in `mask`, and return them."""
         self._outcomes.reset(mask)
         return self._close(np.ones(len(self._everyone), bool) if mask is None else mask)
 
     def get_state(self) -> tuple[Any, ...]:
-        return self._lengths, self._room, self._open, self._expected, self._outcomes.about_to_reset
+        return as_columns(self._open), self._lengths, self._expected, self._outcomes.about_to_reset
 
     def set_state(self, state: tuple[Any, ...]) -> None:
-        self._lengths, self._room, self._open, self._expected, self._outcomes.about_to_reset = state
+        columns, self._lengths, self._expected, self._outcomes.about_to_reset = state
+        self._open = as_records(columns, axes=2)
 
     def _write(self, before: Columns, step: Columns, ids: np.ndarray) -> None:
-        if self._lengths.max() >= self._longest:
+        longest = self._lengths.max()
+        if longest >= self._longest:
             raise ValueError(
                 f"an episode has outgrown the capacity of {self._longest:,} steps: "
                 "raise the capacity, or give the env a time limit"
             )
-        if self._lengths.max() + 1 >= self._room:
-            self._room *= 2
-            self._open = {name: np.concatenate([c, c], axis=1) for name, c in self._open.items()}
-        make_room(self._open, step, (len(self._everyone), self._room))
+        self._make_room(step, longest + 2)
         starting = ids[self._lengths[ids] == 0]
         if len(starting):
             for name, rows in before.items():
                 self._open[name][starting, 0] = rows[starting]
+        records = np.zeros(len(self._everyone), self._open.dtype)
+        for name, values in step.items():
+            records[name] = values
         self._lengths[ids] += 1
-        where = ids, self._lengths[ids]
-        for name, column in self._open.items():
-            column[where] = step[name].take(ids, axis=0) if name in step else 0
+        as_bytes(self._open)[ids, self._lengths[ids]] = as_bytes(records)[ids]
 
-    def _close(self, mask: np.ndarray) -> list[Columns]:
-        ids = np.flatnonzero(mask & (self._lengths > 0))
-        episodes = [
-            {name: column[i, : self._lengths[i] + 1].copy() for name, column in self._open.items()}
-            for i in ids
-        ]
-        self._lengths[ids] = 0
+    def _make_room(self, step: Columns, length: int) -> None:
+        """Episodes have any length, and an info may gain a key or a wider type at any step."""
+        if length > self._open.shape[1]:
+            self._open = self._open.take(range(2 * self._open.shape[1]), axis=1, mode="clip")
+        fields: Any = self._open.dtype.fields
+        for name, values in step.items():
+            if name not in fields or not np.can_cast(values.dtype, fields[name][0].base):
+                columns = as_columns(self._open)
+                old = columns.get(name, np.zeros(self._open.shape + values.shape[1:], bool))
+                columns[name] = old.astype(np.promote_types(old.dtype, values.dtype))
+                self._open = as_records(columns, axes=2)
+
+    def _close(self, mask: np.ndarray) -> list[np.ndarray]:
+        episodes = []
+        for index in np.flatnonzero(mask & (self._lengths > 0)):
+            steps = np.arange(self._lengths[index] + 1)
+            episode = self._open[index].take(steps)
+            episode["step/index"], episode["step/left"] = steps, steps[::-1]
+            episodes.append(episode)
+            self._lengths[index] = 0
         return episodes
 
     def _observed(self, observation: Mapping[str, Any]) -> Columns:
         return {
-            ("observation", key): self._rows(key, observation[key], space)
+            f"observation/{key}": self._rows(key, observation[key], space)
             for key, space in self._spaces.items()
         }
 
@@ -138,12 +163,12 @@ class EpisodeRecorder:
     def _details(self, info: dict[str, Any]) -> Columns:
         """Success describes the real goal, so it is kept apart from the infos."""
         details = {
-            ("info", key): values
+            f"info/{key}": values
             for key, values in numeric_entries(info).items()
             if key not in SUCCESS_KEYS and (self._info_keys is None or key in self._info_keys)
         }
         success = success_of(info)
-        return details if success is None else details | {("step", "success"): success}
+        return details if success is None else details | {"step/success": success}
 
 
 def _is_numeric(value: Any) -> bool:

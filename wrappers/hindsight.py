@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from rlmanip.envs.validation import check_integer, check_number
 from rlmanip.wrappers.base import GoalWrapper, own_generator
-from rlmanip.wrappers.episodes import Columns, EpisodeRecorder
+from rlmanip.wrappers.episodes import EpisodeRecorder
 from rlmanip.wrappers.layers import AnyEnv, check_goal_env
 from rlmanip.wrappers.relabelling import EpisodeRing, Strategy, Transitions
 
@@ -77,14 +77,10 @@ class HerReplayBuffer:
         check_integer("batch_size", batch_size, 1, 10**7)
         if not self._steps:
             raise ValueError("there is nothing to sample until an episode has ended")
-        ring, rows = self._ring, np.zeros(0, np.int64)
-        span = ring.written - ring.oldest
-        while len(rows) < batch_size:  # rejection sampling
-            tries = 16 + int(1.1 * (batch_size - len(rows)) * span / self._total_weight)
-            spread, coin = ring.rng.random((2, min(tries, 10**6)))
-            drawn = ring.oldest + (spread * span).astype(np.int64)
-            rows = np.concatenate([rows, drawn[coin < self._weights.take(drawn % ring.capacity)]])
-        return ring.relabel(rows[:batch_size], env)
+        rows = self._draw(batch_size)
+        while len(rows) < batch_size:
+            rows = np.concatenate([rows, self._draw(batch_size - len(rows))])
+        return self._ring.relabel(rows[:batch_size], env)
 
     def get_state(self) -> dict[str, Any]:
         """Arrays and plain values for a checkpoint. The arrays are the buffer's own, not copies."""
@@ -100,22 +96,30 @@ class HerReplayBuffer:
         self._ring.set_state(state["ring"])
         self._recorder.set_state(copy.deepcopy(state["recorder"]))
 
-    def _store(self, episode: Columns) -> None:
-        achieved = episode["observation", "achieved_goal"].astype(float)
+    def _draw(self, count: int) -> np.ndarray:
+        """About `count` rows, by rejection sampling."""
+        size = len(self._ring)
+        tries = min(int((1.03 * count + 16) * size / self._total_weight), 10**7)
+        # The fraction that rounding cuts off is a second, independent random number.
+        places = self._ring.rng.random(tries) * size
+        rows = places.astype(np.int64)
+        return rows[places - rows < self._weights.take(rows)]
+
+    def _store(self, episode: np.ndarray) -> None:
+        achieved = episode["observation/achieved_goal"].astype(float)
         away = np.abs(achieved - achieved[-1]).reshape(len(achieved), -1).max(axis=1) > _STILL
         moves_on = np.logical_or.accumulate(away[-2::-1])[::-1]  # in this step or a later one
         rows = self._ring.store(episode)
         self._weigh(rows, np.where(moves_on, 1.0, self._idle_weight))
-        # Neither a first row nor the oldest one has an observation before it.
-        self._weigh(rows[:1] - 1, 0.0)
-        self._weigh(np.array([self._ring.oldest]), 0.0)
+        # Neither a first record nor the oldest one has an observation before it.
+        for row in (rows[0] - 1, self._ring.oldest):
+            self._weigh(np.array([row]), 0.0)
 
     def _weigh(self, rows: np.ndarray, weights: ArrayLike) -> None:
-        slots = rows % self._ring.capacity
-        old, self._weights[slots] = self._weights[slots], weights
-        new = self._weights[slots]
+        old, self._weights[rows] = self._weights[rows], weights
+        new = self._weights[rows]
         self._steps += int(np.count_nonzero(new) - np.count_nonzero(old))
-        self._total_weight += float(new.sum(dtype=float) - old.sum(dtype=float))
+        self._total_weight += sum(new.tolist()) - sum(old.tolist())
 
 
 class Relabel(GoalWrapper):
@@ -165,7 +169,7 @@ class Relabel(GoalWrapper):
         self._observation = {key: np.array(values) for key, values in observation.items()}
         return result
 
-    def _hand_out(self, episodes: list[Columns]) -> None:
+    def _hand_out(self, episodes: list[np.ndarray]) -> None:
         self.episodes = []
         for rows in map(self._ring.store, episodes):
             self.episodes += [self._ring.relabel(rows, self.env) for _ in range(self._copies)]

@@ -1,16 +1,19 @@
 """Hindsight's one implementation: a ring of finished episodes, and the ways to pick new goals."""
 
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.recfunctions import require_fields
 
 from rlmanip.envs.validation import check_choice, check_integer, check_number
-from rlmanip.wrappers.episodes import Columns, make_room
+from rlmanip.wrappers.episodes import as_bytes, as_columns, as_records
 from rlmanip.wrappers.infos import InfoBatch
 from rlmanip.wrappers.layers import AnyEnv, outermost, reward_for
 
 STRATEGIES = ("future", "final", "episode", "random")
+_ACHIEVED = "observation/achieved_goal"
 Strategy = str | Mapping[str, float]
 
 
@@ -28,7 +31,7 @@ class Transitions(NamedTuple):
 
 
 class EpisodeRing:
-    """Rows are numbered from the first one ever stored; row `n` lies at `n % capacity`."""
+    """The latest records. A row is a place in the ring, and wraps round past either end."""
 
     def __init__(self, capacity: int, strategy: Strategy, relabel_share: float, seed: int | None):
         check_integer("capacity", capacity, 2, 10**9)
@@ -40,91 +43,99 @@ class EpisodeRing:
         if not (total := sum(weights.values())):
             raise ValueError(f"some strategy needs a positive weight, not {strategy!r}")
         self._shares = {name: relabel_share * weight / total for name, weight in weights.items()}
+        self._relabel_share = relabel_share
         self.rng = np.random.default_rng(seed)
         self.capacity, self.written = int(capacity), 0
-        self.columns: Columns = {}
+        self._records = np.zeros(self.capacity, [])
+        self._fields: dict[str, list[tuple[str, str]]] = {}  # of each kind: key, and field name
+
+    def __len__(self) -> int:
+        return min(self.written, self.capacity)
 
     @property
     def oldest(self) -> int:
-        return max(self.written - self.capacity, 0)
+        return (self.written - len(self)) % self.capacity
 
-    def store(self, episode: Columns) -> np.ndarray:
-        """Overwrite the oldest rows with `episode`, and return the numbers of its steps."""
-        index = np.arange(len(episode["step", "action"]), dtype=np.int32)
-        episode = episode | {("step", "index"): index, ("step", "left"): index[::-1]}
-        make_room(self.columns, episode, (self.capacity,))
-        rows = np.arange(self.written, self.written + len(index))
-        slots = rows % self.capacity
-        for name, column in self.columns.items():
-            column[slots] = episode[name]
-        self.written += len(index)
+    def store(self, episode: np.ndarray) -> np.ndarray:
+        """Overwrite the oldest records with `episode`, and return the rows of its steps."""
+        if episode.dtype != self._records.dtype:
+            self._lay_out(require_fields(self._records[: len(self)], episode.dtype))
+        rows = np.arange(self.written, self.written + len(episode)) % self.capacity
+        as_bytes(self._records)[rows] = as_bytes(episode)
+        self.written += len(episode)
         return rows[1:]
 
     def relabel(self, rows: np.ndarray, env: AnyEnv) -> Transitions:
         """The steps that led to `rows`, with new goals, scored by `env`."""
-        slots = rows % self.capacity
-        read: dict[str, dict[str, np.ndarray]] = {"observation": {}, "info": {}, "step": {}}
-        for (kind, key), column in self.columns.items():
-            read[kind][key] = column.take(slots, axis=0)
-        after, step, info = read["observation"], read["step"], InfoBatch(read["info"], len(rows))
-        previous = slots - 1
-        before = {key: self.columns["observation", key].take(previous, axis=0) for key in after}
+        records, fields = self._records, self._fields
+        earlier, step = records.take(rows - 1, mode="wrap"), records.take(rows)
+        before = {key: earlier[name] for key, name in fields["observation"]}
+        after = {key: step[name] for key, name in fields["observation"]}
+        info = InfoBatch({key: step[name] for key, name in fields["info"]}, len(rows))
+        achieved, goal, terminated = (
+            after["achieved_goal"],
+            after["desired_goal"],
+            step["step/terminated"],
+        )
 
-        achieved, real_goal = after["achieved_goal"], after["desired_goal"]
-        sources, is_relabelled = self._goal_rows(rows, step["index"], step["left"])
-        new_goal = self.columns["observation", "achieved_goal"].take(sources % self.capacity, 0)
-        where = is_relabelled.reshape(-1, *[1] * (achieved.ndim - 1))
-        goal = after["desired_goal"] = np.where(where, new_goal, real_goal)
-        np.copyto(before["desired_goal"], new_goal, where=where)
-
-        reward = _for_each(lambda *arguments: reward_for(env, *arguments), achieved, goal, info)
-        terminated = step["terminated"]
-        at_goal = _ends_at(env, achieved, goal, info)
+        coin, spread = self.rng.random((2, len(rows)))
+        is_relabelled = coin < self._relabel_share
         if np.count_nonzero(terminated):  # an end that the real goal did not cause still stands
-            at_real_goal = _ends_at(env, achieved, real_goal, info)
-            by_goal = step.get("success", False) if at_real_goal is None else at_real_goal
+            by_goal = _ends_at(env, achieved, goal, info)
+            if by_goal is None:
+                by_goal = as_columns(step).get("step/success", False)
             terminated &= ~(is_relabelled & by_goal)
-        if at_goal is not None:
+
+        chosen = is_relabelled.nonzero()[0]
+        sources = self._goal_rows(rows, step, coin, spread).take(chosen)
+        goal[chosen] = before["desired_goal"][chosen] = records.take(sources, mode="wrap")[
+            _ACHIEVED
+        ]
+        reward = _for_each(functools.partial(reward_for, env), achieved, goal, info)
+        if (at_goal := _ends_at(env, achieved, goal, info)) is not None:
             terminated |= is_relabelled & at_goal
-        truncated = (step["left"] == 0) & ~terminated
+        truncated = (step["step/left"] == 0) > terminated
         return Transitions(
-            before, step["action"], after, reward, terminated, truncated, info, is_relabelled
+            before, step["step/action"], after, reward, terminated, truncated, info, is_relabelled
         )
 
     def get_state(self) -> tuple[Any, ...]:
-        columns = {name: column[: self.written] for name, column in self.columns.items()}
-        return columns, self.written, self.rng.bit_generator.state
+        return as_columns(self._records[: len(self)]), self.written, self.rng.bit_generator.state
 
     def set_state(self, state: tuple[Any, ...]) -> None:
         columns, self.written, self.rng.bit_generator.state = state
-        self.columns = {}
-        make_room(self.columns, columns, (self.capacity,))
-        for name, rows in columns.items():
-            self.columns[name][: len(rows)] = rows
+        if columns:
+            self._lay_out(as_records(columns))
+
+    def _lay_out(self, records: np.ndarray) -> None:
+        self._records = np.zeros(self.capacity, records.dtype)
+        self._records[: len(records)] = records
+        self._fields = {"observation": [], "info": [], "step": []}
+        for name in as_columns(records):
+            kind, _, key = name.partition("/")
+            self._fields[kind].append((key, name))
 
     def _goal_rows(
-        self, rows: np.ndarray, index: np.ndarray, left: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """For each step, the row whose achieved goal it could get, and whether it does."""
-        coin, spread = self.rng.random((2, len(rows)))
-        last, sources, bound = rows + left, None, 0.0
+        self, rows: np.ndarray, step: np.ndarray, coin: np.ndarray, spread: np.ndarray
+    ) -> np.ndarray:
+        """For each step, the row whose achieved goal it would get. `coin` picks the strategy."""
+        left, bound = step["step/left"], 0.0
+        sources: Any = None
         for strategy, share in self._shares.items():
-            low: Any
-            high: Any
             match strategy:
                 case "future":  # a step's own row is its outcome: the first later observation
-                    low, high = rows, last
+                    first, count = rows, left + 1
                 case "final":
-                    low, high = last, last
-                case "episode":
-                    low, high = np.maximum(rows - index + 1, self.oldest), last
+                    first, count = rows + left, 1
+                case "episode":  # as far back as the ring still holds it
+                    back = np.minimum(step["step/index"] - 1, (rows - self.oldest) % self.capacity)
+                    first, count = rows - back, back + left + 1
                 case "random":
-                    low, high = self.oldest, self.written - 1
-            drawn = low + (spread * (high - low + 1)).astype(np.int64)
+                    first, count = 0 * rows, len(self)
+            drawn = first + (spread * count).astype(np.int64)
             sources = drawn if sources is None else np.where(coin < bound, sources, drawn)
             bound += share
-        assert sources is not None
-        return sources, coin < round(bound, 12)
+        return sources
 
 
 def _ends_at(env: AnyEnv, achieved: np.ndarray, goal: np.ndarray, info: InfoBatch) -> Any:

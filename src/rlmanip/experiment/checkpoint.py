@@ -47,7 +47,7 @@ def load(path: Path, parts: Sequence[Any]) -> None:
 
 
 @contextlib.contextmanager
-def deferred_stop() -> Iterator[list[int]]:
+def deferred_stop(is_wanted: bool) -> Iterator[list[int]]:
     """Yields a list that gains the number of a Ctrl-C or SIGTERM. A second one acts at once."""
     caught: list[int] = []
 
@@ -55,7 +55,7 @@ def deferred_stop() -> Iterator[list[int]]:
         caught.append(number)
         signal.signal(number, before[number])
 
-    may_handle = threading.current_thread() is threading.main_thread()
+    may_handle = is_wanted and threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if may_handle else ()
     before: dict[int, Any] = {number: signal.signal(number, note) for number in numbers}
     try:

@@ -150,5 +150,5 @@ def check_ranges(args: Any) -> None:
 def _saved_flags(flags: type[Flags], saved: Mapping[str, Any]) -> Flags:
     if saved.keys() - {field.name for field in dataclasses.fields(flags)}:
         raise UsageError(f"this run, {saved['exp_name']}, was made by another script")
-    values = {k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()}
+    values: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()}
     return flags(**values | {"run_dir": None})

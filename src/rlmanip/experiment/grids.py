@@ -42,7 +42,7 @@ class Grid:
         figure.colorbar(colours, label="value")
         for state, symbol in enumerate(self._symbols(policy) * (self._count <= _MOST_LABELLED)):
             row, column = divmod(state, self._columns)
-            ink = "white" if colours.norm(values[state]) > 0.6 else "black"
+            ink = "white" if values[state] > values.min() + 0.6 * np.ptp(values) else "black"
             label = f"{symbol}\n{values[state]:.3g}"
             axes.text(column, row, label, ha="center", va="center", color=ink, size=8)
         axes.set_title(title, parse_math=False, size=10)

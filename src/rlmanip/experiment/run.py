@@ -126,7 +126,7 @@ class Run(contextlib.ExitStack):
         """
         total, logged, saved = self._total_steps, self.envs.steps, time.monotonic()
         episodes = getattr(self._args, "total_episodes", None) or math.inf
-        with checkpoint.deferred_stop() if self._kept else contextlib.nullcontext([]) as signals:
+        with checkpoint.deferred_stop(bool(self._kept)) as signals:
             while self.envs.steps < total and self.envs.episodes < episodes:
                 yield self.envs.steps / total
                 steps = self.envs.steps

@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import rlmanip
 from rlmanip.errors import UsageError, import_extra
@@ -98,7 +98,7 @@ def run_jobs(
 
 def _run(job: Job, folder: Path, threads: int) -> bool:
     folder.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, job.script, f"--env-id={job.env_id}", f"--seed={job.seed}"]
+    command = [sys.executable, str(job.script), f"--env-id={job.env_id}", f"--seed={job.seed}"]
     command += [f"--run-dir={folder}", f"--threads={threads}", "--resume", *job.flags]
     quiet = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"TQDM_MININTERVAL": "30"}
     with (folder / "log.txt").open("wb") as log:
@@ -119,7 +119,7 @@ def _run_on_ray(
         remote = functools.partial(ray.remote(num_cpus=threads)(_run_elsewhere).remote, threads)
         running = {
             remote(
-                job._replace(script=job.script.name),
+                job,
                 job.script.read_bytes(),
                 _pack(job.folder(root)),
             ): job
@@ -138,9 +138,9 @@ def _run_on_ray(
         ray.shutdown()
 
 
-def _run_elsewhere(threads: int, job: Any, source: bytes, archive: bytes) -> bytes:
+def _run_elsewhere(threads: int, job: Job, source: bytes, archive: bytes) -> bytes:
     with tempfile.TemporaryDirectory() as temporary:
-        script, folder = Path(temporary, job.script), Path(temporary, "run")
+        script, folder = Path(temporary, job.script.name), Path(temporary, "run")
         script.write_bytes(source)
         _unpack(archive, folder)
         _run(job._replace(script=script), folder, threads)

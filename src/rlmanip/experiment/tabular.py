@@ -82,7 +82,7 @@ class ActionValueFlags(TabularFlags):
     """the first softmax temperature, in the units of the values"""
     end_temperature: float = limited(0.005, 0)
     """the last"""
-    exploration_fraction: float = limited(0.5, 1e-9, 1)
+    exploration_fraction: float = limited(0.3, 1e-9, 1)
     """the share of the run over which exploration falls to its last level"""
 
 
