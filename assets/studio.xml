@@ -12,5 +12,8 @@
     <camera name="front" pos="1.9 0.3 1" mode="targetbody" target="focus" fovy="45"/>
     <camera name="side" pos="1.25 -0.95 1.1" mode="targetbody" target="focus" fovy="48"/>
     <camera name="top" pos="1.7 0.75 1.45" mode="targetbody" target="focus" fovy="45"/>
+    <!-- On a boom beside the head: from the head itself, the arm hides the table. -->
+    <body name="head_focus" pos="1.3 0.75 0.53"/>
+    <camera name="head" pos="0.95 0.4 1.1" mode="targetbody" target="head_focus" fovy="34"/>
   </worldbody>
 </mujoco>

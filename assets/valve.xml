@@ -28,8 +28,8 @@
       <geom class="trim" material="brass" size="0.023" fromto="0 -0.05 -0.095 0 0.05 -0.095"/>
       <geom class="trim" material="brass" size="0.029" fromto="0 0.048 -0.095 0 0.056 -0.095"/>
       <geom class="trim" material="brass" size="0.029" fromto="0 -0.048 -0.095 0 -0.056 -0.095"/>
-      <geom class="trim" material="steel" size="0.018" fromto="0 0.15 -0.095 0 0.15 -0.13"/>
-      <geom class="trim" material="steel" size="0.018" fromto="0 -0.15 -0.095 0 -0.15 -0.13"/>
+      <geom class="trim" name="left_leg" material="steel" size="0.018" fromto="0 0.15 -0.095 0 0.15 -0.13"/>
+      <geom class="trim" name="right_leg" material="steel" size="0.018" fromto="0 -0.15 -0.095 0 -0.15 -0.13"/>
       <geom class="trim" material="steel" size="0.03" fromto="0 0.15 -0.126 0 0.15 -0.13"/>
       <geom class="trim" material="steel" size="0.03" fromto="0 -0.15 -0.126 0 -0.15 -0.13"/>
 

@@ -61,7 +61,7 @@ class Args(TorchFlags):
     """how far the target networks move towards the learned ones, at each actor update"""
     policy_frequency: int = limited(2, 1)
     """critic updates per actor update"""
-    policy_noise: float = limited(0.1, 0)
+    policy_noise: float | None = limited(None, 0)
     """noise on the target's action, which smooths the value"""
     noise_clip: float = limited(0.5, 0)
     """the most that this noise may be"""
@@ -73,7 +73,7 @@ class Args(TorchFlags):
     """the last"""
     noise_correlation: float | None = limited(None, 0, 1)
     """from one step to the next; a hand that keeps its course finds the object sooner"""
-    saturation_coef: float = limited(0.003, 0)
+    saturation_coef: float | None = limited(None, 0)
     """weight of the penalty that keeps the actor's tanh from going flat"""
     bfloat16: bool | None = None
     """multiply matrices in bfloat16; by default, if the processor has instructions for it"""
@@ -86,7 +86,8 @@ NO_TASK_KNOWLEDGE = dict(  # for the env's own reward, and for envs from elsewhe
     total_timesteps=250_000, num_envs=16, learning_starts=5000, updates_per_step=3 / 16,
     relabel_share=0.8, idle_weight=0.02, imitation_coef=1.0, q_lr=2e-3, policy_lr=2e-3,
     initial_gamma=0.96, gamma=0.96, pessimism=0.0, exploration_noise=0.4, end_noise=0.3,
-    noise_correlation=0.7, num_layers=3, hidden_size=128, activation="relu",
+    noise_correlation=0.7, policy_noise=0.1, saturation_coef=0.003,
+    num_layers=3, hidden_size=128, activation="relu",
 )
 STAGED = NO_TASK_KNOWLEDGE | dict(
     total_timesteps=60_000, learning_starts=2000, updates_per_step=0.25, relabel_share=0.5,
@@ -100,10 +101,11 @@ BY_TASK: dict[str, dict[str, Any]] = {
     "PickAndPlace": dict(total_timesteps=50_000, curriculum="thesis", initial_gamma=0.9),
     "Valve": dict(total_timesteps=30_000, curriculum="thesis", initial_gamma=0.9, idle_weight=0.2),
     "ValveGrasped": dict(total_timesteps=20_000, initial_gamma=0.9),
-    "Slide": dict(
-        total_timesteps=1_200_000, curriculum="thesis", num_envs=64, updates_per_step=3 / 32,
-        idle_weight=0.1, q_lr=2e-3, policy_lr=1.5e-3, initial_gamma=0.88, gamma=0.95,
-        exploration_noise=0.25, end_noise=0.08, noise_correlation=0.2, hidden_size=192,
+    "Slide": dict(  # a strike is early and must be precise: short episodes, and little noise
+        total_timesteps=500_000, curriculum="thesis", episode_steps=14, num_envs=64,
+        updates_per_step=3 / 32, relabel_share=0.25, idle_weight=0.1, q_lr=2e-3, policy_lr=1.5e-3,
+        initial_gamma=0.88, gamma=0.92, policy_noise=0.04, saturation_coef=0.001,
+        exploration_noise=0.25, end_noise=0.05, noise_correlation=0.2,
     ),
 }
 # fmt: on

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from rlmanip.envs.batch import EpisodeBatch
+from rlmanip.envs.eyes import Eyes
 from rlmanip.envs.goals import (
     DENSE_BOUNDS,
     SPARSE_BOUNDS,
@@ -35,6 +36,7 @@ _OBSERVATION_BOUND = 1e4
 class Settings:
     """The arguments that every task's env takes, beside the task's own fields."""
 
+    horizon: int = 50  # the registered time limit
     reward_type: str = "sparse"
     physics: str = "fast"
     terminate_on_success: bool = False
@@ -59,17 +61,20 @@ class TaskEnv:
         task_class: type[Task] = pkgutil.resolve_name(task)
         own = [field.name for field in dataclasses.fields(task_class)]
         shared = [field.name for field in dataclasses.fields(Settings)]
-        check_names("argument", arguments, own + shared)
+        check_names("argument", arguments.keys() - {"horizon"}, own + shared[1:])
         self.task = task_class(**{k: v for k, v in arguments.items() if k in own})
         self.settings = settings = Settings(**{k: v for k, v in arguments.items() if k in shared})
         self.tolerance = float(self.task.tolerance)
         self.reward_bounds = DENSE_BOUNDS if settings.reward_type == "dense" else SPARSE_BOUNDS
         self.render_mode = settings.render_mode
-        self.batch = EpisodeBatch(self.task, settings.physics, num_envs, num_threads)
+        self.batch = EpisodeBatch(
+            self.task, settings.physics, num_envs, num_threads, settings.horizon
+        )
         self.observation_layout = self.batch.layout
         self._renderer = Renderer(
             self.batch, settings.render_mode, settings.camera_name, settings.width, settings.height
         )
+        self._eyes = Eyes(self.batch, cameras) if (cameras := self.task.cameras) else None
 
     def get_state(self) -> dict[str, Any]:
         """All that `set_state` needs to continue this episode, and later ones, bit for bit."""
@@ -111,6 +116,11 @@ class TaskEnv:
         """All false: only the time limit and divergence truncate, and neither depends on a goal."""
         return np.zeros(np.broadcast(achieved_goal, desired_goal).shape[:-1], bool)[()]
 
+    def _close_renderers(self) -> None:
+        self._renderer.close()
+        if self._eyes:
+            self._eyes.close()
+
     def _reward(self, distance: np.ndarray) -> np.ndarray:
         if self.settings.reward_type == "dense":
             return dense_reward(distance)
@@ -122,6 +132,9 @@ class TaskEnv:
         distance = goal_distance(observation["achieved_goal"], observation["desired_goal"])
         info["is_success"] = distance <= self.tolerance
         info["diverged"] = diverged
+        if self._eyes:
+            info["achieved_goal"] = observation.pop("achieved_goal")
+            observation |= self._eyes.look()
         return observation, self._reward(distance), info
 
     def _single_spaces(self) -> tuple[spaces.Dict, spaces.Box]:
@@ -130,4 +143,7 @@ class TaskEnv:
             key: spaces.Box(-_OBSERVATION_BOUND, _OBSERVATION_BOUND, rows.shape[1:], np.float32)
             for key, rows in observation.items()
         }
+        if self._eyes:
+            del boxes["achieved_goal"]
+            boxes |= self._eyes.spaces
         return spaces.Dict(boxes), spaces.Box(-1, 1, (4 + self.task.arm.turns_wrist,), np.float32)

@@ -13,22 +13,22 @@ from rlmanip.envs.model import fast_model, reference_model
 from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import Robot
 from rlmanip.envs.task import Arrays, Draws, Task
-from rlmanip.envs.validation import check_choice, read_options
+from rlmanip.envs.validation import check_choice, check_rows, read_options
 
 _MODELS = {"fast": fast_model, "reference": reference_model}
-_STATE_KEYS = {"setup", "physics", "has_started", "goal", "generators", "progress"}
+_STATE_KEYS = {"setup", "physics", "fields", "has_started", "goal", "generators", "progress"}
 _DEEPEST_START_OVERLAP = 0.008  # m
 
 
 class EpisodeBatch:
     """Starts, steps and observes `num_envs` episodes. It knows no rewards or time limits."""
 
-    def __init__(self, task: Task, physics: str, num_envs: int, num_threads: int):
+    def __init__(self, task: Task, physics: str, num_envs: int, num_threads: int, horizon: int):
         check_choice("physics", physics, _MODELS)
         model, arm = _MODELS[physics](task)
-        self.task = task
-        self.sim = Physics(model, num_envs, num_threads, arm.drive.substeps)
-        self.robot = Robot(arm, self.sim)
+        self.task, self.horizon = task, horizon
+        self.sim = Physics(model, num_envs, num_threads, arm.drive.substeps, task.varied_fields)
+        self.robot = Robot(arm, self.sim, task.object_body)
         self.everyone = np.arange(num_envs)
         self.generators = [seeding.np_random()[0] for _ in self.everyone]
         self.curriculum: Curriculum | None = None
@@ -39,17 +39,21 @@ class EpisodeBatch:
         self.sim.reset(self.everyone)
         self.sim.refresh()
         seen = task.observe(self.sim, self.robot)
+        check_rows("observe", seen, num_envs)
+        check_rows("achieved_goal", {"the goal": task.achieved_goal(seen)}, num_envs)
         self.goal = np.zeros(task.achieved_goal(seen).shape, np.float32)
-        ends = np.cumsum([part.shape[1] for part in seen.values()]).tolist()
+        sizes = {name: part.shape[1] for name, part in seen.items() if name not in task.hidden}
+        ends = np.cumsum(list(sizes.values())).tolist()
         self.layout = {
-            name: slice(*span) for name, *span in zip(seen, [0, *ends], ends, strict=False)
+            name: slice(*span) for name, *span in zip(sizes, [0, *ends], ends, strict=False)
         }
 
     def observe(self) -> tuple[Arrays, Arrays]:
         """Every env's observation, in fresh arrays, and its stage features."""
         seen = self.task.observe(self.sim, self.robot)
+        shown = [seen[name] for name in self.layout]
         observation = {
-            "observation": np.concatenate(tuple(seen.values()), axis=1, dtype=np.float32),
+            "observation": np.concatenate(shown, axis=1, dtype=np.float32),
             "achieved_goal": self.task.achieved_goal(seen).astype(np.float32),
             "desired_goal": self.goal.copy(),
         }
@@ -79,6 +83,7 @@ class EpisodeBatch:
         return {
             "setup": dict(self._setup),
             "physics": self.sim.get_state(),
+            "fields": {name: values.copy() for name, values in self.sim.fields.items()},
             "has_started": self.has_started,
             "goal": self.goal.copy(),
             "generators": [generator.bit_generator.state for generator in self.generators],
@@ -90,7 +95,7 @@ class EpisodeBatch:
             raise ValueError("state must be a dict that get_state() returned")
         if state["setup"] != self._setup:
             raise ValueError(f"this state is from {state['setup']}, not {self._setup}")
-        self.sim.set_state(state["physics"])
+        self.sim.set_state(state["physics"], fields=state["fields"])
         self.goal[:], self.has_started = state["goal"], state["has_started"]
         for generator, saved in zip(self.generators, state["generators"], strict=True):
             generator.bit_generator.state = saved
@@ -108,6 +113,13 @@ class EpisodeBatch:
             "gripper_opening": np.zeros((len(ids), 1)),
         }
         start = defaults | self.task.sample_start(draws, given) | given
+        if not self.has_started:
+            check_rows("sample_start", start, len(ids))
+            if np.shape(start.get("goal"))[1:] != self.goal.shape[1:]:
+                size = self.goal.shape[1]
+                raise ValueError(
+                    f"sample_start must give a 'goal' of {size} numbers, as is achieved"
+                )
         if self.curriculum is None or given:
             self._place(ids, start)
         elif self.curriculum.kind == "reverse":
@@ -136,7 +148,7 @@ class EpisodeBatch:
         """Move each start `share` of the way along the expert's episode, short of its success."""
         ids, share = ids[share > 0], share[share > 0]
         path, steps_to_go, on_the_way = [], np.zeros(len(ids), int), np.ones(len(ids), bool)
-        for _ in range(self.task.horizon):
+        for _ in range(self.horizon):
             path.append(self.sim.get_state(ids))
             seen = self.task.observe(self.sim, self.robot)
             on_the_way &= (

@@ -23,6 +23,7 @@ from rlmanip.envs.robot import (
     Drive,
 )
 from rlmanip.envs.task import Task
+from rlmanip.envs.validation import check_names
 
 _STALL_FORCE = 32600.0  # N, of the unscaled arm under a full action
 _STOCK_FINGERS_AT = 200.0  # N, the force limit at which the fingers have their stock strength
@@ -100,7 +101,10 @@ def fast_model(task: Task) -> tuple[mujoco.MjModel, Arm]:
 
 def _simulated_spec(task: Task, arm: Arm) -> mujoco.MjSpec:
     spec = scene_spec(task)
-    spec.delete(spec.body(task.goal_body))
+    if marker := spec.body(task.goal_body):
+        spec.delete(marker)
+    if task.object_body:
+        check_names("object_body", [task.object_body], [body.name for body in spec.bodies])
     spec.add_key(name="home")
     spec.memory = 2**20
     grip = {"objtype": _Object.mjOBJ_SITE, "objname": GRIP}

@@ -2,7 +2,7 @@
 
 import ctypes
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 import mujoco
 import numpy as np
@@ -25,16 +25,25 @@ class Physics:
     """`num_envs` simulations of one model, with its named parts as live `(num_envs, ...)` arrays.
 
     `qpos`, `qvel` (by joint) and `mocap_position`, `mocap_quat` (by body) are state and may be
-    written. The others are outputs, current after every `step` and `refresh`. Copy what you keep.
+    written, and so may `fields`: each env's own copy of the `varied` fields of the model. The
+    others are outputs, current after every `step` and `refresh`. Copy what you keep.
     """
 
-    def __init__(self, model: mujoco.MjModel, num_envs: int, num_threads: int, substeps: int):
+    def __init__(
+        self,
+        model: mujoco.MjModel,
+        num_envs: int,
+        num_threads: int,
+        substeps: int,
+        varied: Collection[str] = (),
+    ):
         self.model = model
         self.num_envs = num_envs
         self._substeps = substeps
         self._batch = batch = Batch(model, num_envs, num_threads)
         self._last_sound_state = batch.state.copy()
 
+        self.fields = {name: batch.expand(name) for name in varied}
         joints = [batch.joint(i) for i in range(model.njnt)]
         bodies = [batch.body(i) for i in range(model.nbody)]
         mocaps = {b.name: i for b, i in zip(bodies, model.body_mocapid, strict=True) if i >= 0}
@@ -87,19 +96,24 @@ class Physics:
         """A copy of everything that the next step depends on, one row per env."""
         return self._batch.state[ids].copy()
 
-    def set_state(self, state: np.ndarray, ids: Ids = _ALL) -> None:
+    def set_state(
+        self, state: np.ndarray, ids: Ids = _ALL, fields: Mapping[str, np.ndarray] | None = None
+    ) -> None:
         expected = self._batch.state[ids].shape
         if np.shape(state) != expected or not np.isfinite(state).all():
             raise ValueError(f"the physics state must be finite and of shape {expected}")
         self._batch.state[ids] = state
+        for name, values in (fields or {}).items():
+            self.fields[name][ids] = values
         self.refresh(ids)
 
     def overlaps(self, ids: np.ndarray) -> Iterator[tuple[str, str, float]]:
         """The two geom names and the depth in metres of every contact in `ids`."""
-        data = mujoco.MjData(self.model)
-        for index in ids:
-            self._batch.get_data(int(index), data)
-            mujoco.mj_kinematics(self.model, data)
-            mujoco.mj_collision(self.model, data)
+        model, data = self.model, mujoco.MjData(self.model)
+        for index in ids.tolist():
+            model = self._batch.get_model(index) if self.fields else model
+            self._batch.get_data(index, data)
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_collision(model, data)
             for (first, second), gap in zip(data.contact.geom, data.contact.dist, strict=True):
                 yield self.model.geom(first).name, self.model.geom(second).name, -float(gap)

@@ -72,8 +72,8 @@ class Arm:
 class Robot:
     """The arm in every simulation of a batch. Velocities are per control step, as in stock."""
 
-    def __init__(self, arm: Arm, sim: Physics):
-        self.arm = arm
+    def __init__(self, arm: Arm, sim: Physics, object_body: str | None = None):
+        self.arm, self._object_body = arm, object_body
         self.position = sim.site_position[GRIP]
         self._sim = sim
         first = sim.model.joint(FIRST_ARM_JOINT).qposadr[0]
@@ -104,6 +104,11 @@ class Robot:
     @property
     def yaw_velocity(self) -> np.ndarray:
         return self._sim.sensor["grip_spin"][:, 2:] * PER_STEP
+
+    @property
+    def object_offset(self) -> np.ndarray:
+        """From the grip point to the task's object."""
+        return self._sim.body_position[str(self._object_body)] - self.position
 
     @property
     def is_grasping(self) -> np.ndarray:

@@ -55,7 +55,7 @@ class FetchEnv(TaskEnv, gymnasium.Env):
         return self._renderer.render(0)
 
     def close(self) -> None:
-        self._renderer.close()
+        self._close_renderers()
 
     def _report(self, diverged: np.ndarray) -> tuple[Arrays, float, dict[str, Any]]:
         observation, reward, info = self._observe(diverged)

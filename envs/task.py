@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import mujoco
 import numpy as np
@@ -12,13 +12,20 @@ from numpy.typing import ArrayLike
 from rlmanip.envs.geometry import length, saturate
 from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import FULL_OPENING, Arm, Robot
-from rlmanip.envs.validation import check_number
+from rlmanip.envs.validation import check_names, check_number
 
 Arrays = dict[str, np.ndarray]
 Features = Callable[[str], np.ndarray]  # looks up one of `stage_features` by name
 Bounds = tuple[ArrayLike, ArrayLike]
 
+_APPLIED_BY_THE_ENV = {"goal", "gripper_position", "gripper_yaw", "gripper_opening"}
 _HOVER = np.array([0.0, 0.0, 0.07])  # m above the ready pose, clear of the object
+
+
+class Cameras(NamedTuple):
+    names: tuple[str, ...]
+    size: int  # pixels, each way
+    has_depth: bool
 
 
 class Draws:
@@ -50,17 +57,19 @@ class Draws:
 class Task(ABC):
     """A scene, a way to start episodes in it, and what to observe. Fields are env arguments.
 
-    A *start* is a dict of `(n, k)` arrays. It holds `goal`, `gripper_position`, `gripper_yaw`
-    and `gripper_opening`, which the env applies, and whatever else `place` needs.
+    A *start* is a dict of `(n, k)` arrays. The env applies its `goal`, and its `gripper_position`,
+    `gripper_yaw` and `gripper_opening` if it has them. The rest is for `place`.
     """
 
     tolerance: float = 0.05
 
-    horizon: ClassVar[int] = 50
+    scene: ClassVar[str] = "<mujoco/>"  # MJCF of what to add to the robot and its table
+    object_body: ClassVar[str | None] = None  # the body that the gripper works on
+    goal_body: ClassVar[str] = "goal"  # a mocap body that marks the goal in pictures, if any
+    varied_fields: ClassVar[tuple[str, ...]] = ()  # of the model, which `place` may set per env
+    hidden: ClassVar[tuple[str, ...]] = ()  # parts of `observe` that the agent does not get
     stock_scene: ClassVar[str] = "reach.xml"  # the gymnasium-robotics scene to build on
     stock_lift: ClassVar[float | None] = None  # the stock env's `gripper_extra_height`, if any
-    object_body: ClassVar[str | None] = None  # the body that the gripper works on
-    goal_body: ClassVar[str] = "goal"  # a mocap body that marks the goal in pictures
 
     def __post_init__(self) -> None:
         check_number("tolerance", self.tolerance, 1e-6, 1e3)
@@ -69,24 +78,37 @@ class Task(ABC):
     def arm(self) -> Arm:
         return Arm()
 
-    @abstractmethod
+    @property
+    def cameras(self) -> Cameras | None:
+        """If it has any, the agent gets their pictures, and not the achieved goal."""
+        return None
+
     def build_scene(self, spec: mujoco.MjSpec) -> None:
-        """Add objects to the stock scene, the `goal_body` among them."""
+        """Add objects to the stock scene."""
+        spec.attach(
+            mujoco.MjSpec.from_string(self.scene), prefix="", frame=spec.worldbody.add_frame()
+        )
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:  # noqa: B027
         """Adjust the shapes and contact pairs that fast physics derived from the scene."""
 
     @property
-    @abstractmethod
     def option_bounds(self) -> dict[str, Bounds]:
         """The entries of a start that `reset(options=...)` may set, with their ranges."""
+        return {"gripper_position": self.arm.start_bounds}
 
     @abstractmethod
     def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
         """A random start. The env then overrides it with the `given` reset options."""
 
-    def place(self, sim: Physics, ids: np.ndarray, start: Arrays) -> None:  # noqa: B027
-        """Write the objects' part of a start into the simulations `ids`."""
+    def place(self, sim: Physics, ids: np.ndarray, start: Arrays) -> None:
+        """Write the objects' part of a start into the simulations `ids`. By default, an entry
+        that is named after a joint or a mocap body sets its position.
+        """
+        positions = sim.qpos | sim.mocap_position
+        for name in start.keys() - _APPLIED_BY_THE_ENV:
+            check_names("joint or mocap body", [name], positions)
+            positions[name][ids] = start[name]
 
     @abstractmethod
     def observe(self, sim: Physics, robot: Robot) -> Arrays:
@@ -98,18 +120,30 @@ class Task(ABC):
 
     def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
         """Entries for `info`, which `stages` may read. None may depend on the goal."""
-        return {}
+        if self.object_body is None:
+            return {}
+        is_grasped = (
+            robot.is_grasping if self.arm.moves_fingers else np.zeros(len(robot.position), bool)
+        )
+        return {"reach_distance": length(robot.object_offset), "is_grasped": is_grasped}
 
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
         """How much is undone, from 0 to 1, of each stage: "reach", "grasp" (if any) and "move".
 
         Unlike the other methods, this takes any number of batch axes, or none.
         """
-        return {"move": saturate(length(goal - achieved), 0.25)}
+        undone = {"move": saturate(length(goal - achieved), 5 * self.tolerance)}
+        if self.object_body is not None:
+            undone["reach"] = saturate(features("reach_distance"), 0.07)
+            undone["grasp"] = 1 - features("is_grasped")
+        return undone
 
     def goal_marker(self, seen: Arrays, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The `(n, 3)` position and `(n, 1)` yaw of the `goal_body`."""
         return goal, np.zeros((len(goal), 1))
+
+    def dress(self, model: mujoco.MjModel, seen: Arrays) -> None:  # noqa: B027
+        """Make the model that is drawn match one env's `varied_fields`, given its row of `seen`."""
 
     def expert(self, seen: Arrays, goal: np.ndarray) -> np.ndarray:
         """A scripted policy that reads its phase from the observation."""

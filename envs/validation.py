@@ -38,6 +38,16 @@ def check_names(kind: str, given: Collection[str], known: Collection[str]) -> No
             raise ValueError(f"Unknown {kind} {name!r}.{hint} Known: {', '.join(known)}")
 
 
+def check_rows(method: str, arrays: Mapping[str, Any], count: int) -> None:
+    """That a task's `method` has returned one row for each of `count` envs."""
+    for name, rows in arrays.items():
+        if np.ndim(rows) != 2 or len(rows) != count:
+            raise ValueError(
+                f"the task's {method} gives {name} the shape {np.shape(rows)}. It must have one "
+                f"row per env, ({count}, k) here, even for a single number"
+            )
+
+
 def as_floats(name: str, value: ArrayLike) -> np.ndarray:
     try:
         return np.asarray(value, np.float64)

@@ -23,7 +23,7 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
     Args:
         num_threads: simulation threads; by default one per CPU. Results do not depend on it.
         autoreset_mode: a `gymnasium.vector.AutoresetMode`, or its value.
-        max_episode_steps: None for the task's horizon, -1 for no limit.
+        max_episode_steps: None for the registered limit, -1 for no limit.
     """
 
     def __init__(
@@ -61,7 +61,7 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._action_shape = (self.num_envs, *self.single_action_space.shape)
         self.max_episode_steps = (
-            _NO_LIMIT if max_episode_steps == -1 else max_episode_steps or self.task.horizon
+            _NO_LIMIT if max_episode_steps == -1 else max_episode_steps or self.settings.horizon
         )
         self._steps = np.zeros(self.num_envs, np.int64)
         self._ended = np.zeros(self.num_envs, bool)
@@ -130,7 +130,7 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         return tuple(self._renderer.render(index) for index in range(self.num_envs))
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._renderer.close()
+        self._close_renderers()
 
     def get_state(self) -> dict[str, Any]:
         return super().get_state() | {"steps": self._steps.copy(), "ended": self._ended.copy()}

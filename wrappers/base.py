@@ -36,9 +36,11 @@ class Rule(RecordConstructorArgs):
 class GoalWrapper(Rule):
     """Checks the wrapped env, and passes its goal interface on, which Gymnasium does not do."""
 
+    _needs_to_observe_both_goals = False
+
     def __init__(self, env: AnyEnv, **arguments: Any):
         super().__init__(env, **arguments)
-        check_goal_env(env, type(self).__name__)
+        check_goal_env(env, type(self).__name__, not self._needs_to_observe_both_goals)
 
     def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any = None) -> np.ndarray:
         return reward_for(self.env, achieved_goal, desired_goal, info)

@@ -135,6 +135,8 @@ class Relabel(GoalWrapper):
             or that the last `reset` cut short, in the order of the envs.
     """
 
+    _needs_to_observe_both_goals = True
+
     def __init__(
         self,
         env: AnyEnv,

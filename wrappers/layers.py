@@ -20,8 +20,15 @@ def single_space(env: AnyEnv, kind: str) -> Any:
     return getattr(env, f"{prefix}{kind}_space")
 
 
-def check_goal_env(env: AnyEnv, user: str) -> None:
+def achieved_goal(observation: Any, info: Any) -> Any:
+    """An env with cameras keeps it from the agent, in `info`."""
+    return (observation if "achieved_goal" in observation else info)["achieved_goal"]
+
+
+def check_goal_env(env: AnyEnv, user: str, may_be_hidden: bool = False) -> None:
     space = single_space(env, "observation")
+    if may_be_hidden and getattr(outermost(env, "task"), "cameras", None):
+        return
     if not (isinstance(space, spaces.Dict) and all(key in space.spaces for key in GOAL_KEYS)):
         raise ValueError(
             f"{user} needs a goal env, whose observations are dicts with {GOAL_KEYS}; "

@@ -6,6 +6,7 @@ import gymnasium
 
 from rlmanip.wrappers import curriculum, discrete, flatten, hindsight, rewards, sensor
 from rlmanip.wrappers.base import GoalWrapper, Rule
+from rlmanip.wrappers.layers import achieved_goal
 
 
 class _Single(Rule, gymnasium.Wrapper):
@@ -16,7 +17,7 @@ class _Reward(GoalWrapper, _Single):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, _, terminated, truncated, info = self.env.step(action)
         reward = self.compute_reward(
-            observation["achieved_goal"], observation["desired_goal"], info
+            achieved_goal(observation, info), observation["desired_goal"], info
         )
         return observation, float(reward), terminated, truncated, info
 

@@ -10,6 +10,7 @@ from gymnasium.vector.utils import iterate
 from rlmanip.wrappers import curriculum, discrete, flatten, hindsight, rewards, sensor
 from rlmanip.wrappers.autoreset import OutcomeReader
 from rlmanip.wrappers.base import GoalWrapper, Rule
+from rlmanip.wrappers.layers import achieved_goal
 
 __all__ = [
     "DelayedSensor",
@@ -56,7 +57,9 @@ class _Reward(GoalWrapper, _Following):
         reached, details, is_transition = self._outcomes.read(
             observation, terminated | truncated, info
         )
-        reward = self.compute_reward(reached["achieved_goal"], reached["desired_goal"], details)
+        reward = self.compute_reward(
+            achieved_goal(reached, details), reached["desired_goal"], details
+        )
         return observation, np.where(is_transition, reward, 0.0), terminated, truncated, info
 
 

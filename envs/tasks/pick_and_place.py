@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlmanip.envs.geometry import length, saturate
-from rlmanip.envs.robot import Robot
 from rlmanip.envs.task import Arrays, Bounds, Draws, Features
 from rlmanip.envs.tasks.tabletop import Tabletop
 
@@ -28,15 +27,9 @@ class PickAndPlace(Tabletop):
         start["goal"][:, 2:] += (draws.uniform() < 0.5) * draws.uniform(0, HIGHEST_GOAL)
         return start
 
-    def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
-        return {"reach_distance": length(seen["object_offset"]), "is_grasped": robot.is_grasping}
-
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
-        return {
-            "reach": saturate(features("reach_distance"), 0.07),
-            "grasp": 1 - features("is_grasped"),
-            "move": saturate(length(goal - achieved), 0.12),
-        }
+        move = saturate(length(goal - achieved), 0.12)
+        return super().stages(achieved, goal, features) | {"move": move}
 
     def ready_pose(self, start: Arrays) -> Arrays:
         return {

@@ -1,24 +1,23 @@
 """FetchValve: find a valve, take hold of its T-handle and turn it to a goal angle."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import mujoco
 import numpy as np
 
 from rlmanip import assets
-from rlmanip.envs.geometry import length, saturate
+from rlmanip.envs.geometry import length, saturate, sine_and_cosine, wrap
 from rlmanip.envs.physics import Physics
-from rlmanip.envs.robot import CONTROL_PERIOD, PER_STEP, YAW_LIMIT, Arm, Robot
+from rlmanip.envs.robot import CONTROL_PERIOD, DRIVE, PER_STEP, YAW_LIMIT, Arm, Robot
 from rlmanip.envs.task import Arrays, Bounds, Draws, Features, Task
 from rlmanip.envs.validation import check_number
 
-MOUNT, STEM = "valve:mount", "valve:stem"
+MOUNT, STEM, HANDLE = "valve:mount", "valve:stem", "valve:handle"
 CENTRE = np.array([1.3, 0.75, 0.53])  # m, of the handle
 SPREAD = np.array([0.12, 0.12, 0.0])  # m, each way
-SHORTEST_TURN, LONGEST_TURN = 0.5, np.pi  # rad
-FULL_TURN = 2 * np.pi
+SUBSTEP = CONTROL_PERIOD / DRIVE.substeps
 _ROOMY_YAW = 3.5  # rad, well inside the wrist's limit
-_SINE_AND_COSINE = np.array([0, np.pi / 2])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +31,11 @@ class Valve(Task):
     damping: float = 0.4  # N m s/rad
     force_limit: float = 200.0  # N, along each axis
 
-    object_body = "valve:handle"
+    object_body = HANDLE
     goal_body = "valve:goal"
+    symmetry: ClassVar[int] = 2  # how many times in a turn the handle looks the same
+    turns: ClassVar[tuple[float, float]] = 0.5, np.pi  # rad, the shortest and the longest goal
+    angle_limit: ClassVar[float] = 2 * np.pi  # rad, of what reset options may ask
 
     def __post_init__(self) -> None:
         check_number("tolerance", self.tolerance, 1e-6, 2.5)
@@ -49,40 +51,43 @@ class Valve(Task):
 
     def build_scene(self, spec: mujoco.MjSpec) -> None:
         valve = mujoco.MjSpec.from_file(str(assets.DIRECTORY / "valve.xml"))
+        self.shape_handle(valve)
+        valve.joint("stem").frictionloss = self.friction_torque
+        valve.joint("stem").damping[0] = self.damping
+        spec.attach(valve, prefix="valve:", frame=spec.worldbody.add_frame(pos=CENTRE))
+
+    def shape_handle(self, valve: mujoco.MjSpec) -> None:
         radius = self.handle_thickness / 2
         end = self.handle_length / 2 - radius
         valve.geom("handle").fromto = (-end, 0, 0, end, 0, 0)
         valve.geom("handle_tip").pos[0] = end
         valve.geom("handle").size[0], valve.geom("handle_tip").size[0] = radius, 1.05 * radius
-        valve.joint("stem").frictionloss = self.friction_torque
-        valve.joint("stem").damping[0] = self.damping
-        spec.attach(valve, prefix="valve:", frame=spec.worldbody.add_frame(pos=CENTRE))
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
         """Make friction and damping act as stated at any size, despite the long substeps."""
-        stem, substep = spec.joint(STEM), CONTROL_PERIOD / self.arm.drive.substeps
+        stem = spec.joint(STEM)
         # The contact solver sees only inertia. A light stem would creep, and let fingers sink in.
-        stem.armature = 0.001 * self.friction_torque + 0.4 * substep * self.damping
+        stem.armature = 0.001 * self.friction_torque + 0.4 * SUBSTEP * self.damping
         inertia = stem.armature + spec.body(self.object_body).inertia[2]
-        stem.solref_friction = (0, -(1 / substep + self.damping / inertia))  # stops in one substep
+        stem.solref_friction = (0, friction_grip(self.damping, inertia))
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:
         return {
-            "goal": (-FULL_TURN, FULL_TURN),
-            "valve_angle": (-FULL_TURN, FULL_TURN),
+            "goal": (-self.angle_limit, self.angle_limit),
+            "valve_angle": (-self.angle_limit, self.angle_limit),
             "valve_position": (CENTRE - SPREAD, CENTRE + SPREAD),
             "gripper_position": self.arm.start_bounds,
         }
 
     def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
-        shortest = max(SHORTEST_TURN, 1.1 * self.tolerance)  # no episode starts solved
-        turn = np.copysign(draws.uniform(shortest, LONGEST_TURN), draws.uniform(-1, 1))
+        shortest = max(self.turns[0], 1.1 * self.tolerance)  # no episode starts solved
+        turn = np.copysign(draws.uniform(shortest, self.turns[1]), draws.uniform(-1, 1))
         angle = draws.uniform(-np.pi, np.pi)
         angle = given.get("valve_angle", given["goal"] - turn if "goal" in given else angle)
         goal = given.get("goal", angle + turn)
-        if (np.abs(goal - angle) > FULL_TURN).any():
-            raise ValueError("goal is out of reach: it is more than a full turn from valve_angle")
+        if (np.abs(goal - angle) > self.angle_limit).any():
+            raise ValueError(f"goal is out of reach: over {self.angle_limit:.2f} from valve_angle")
         above = CENTRE + draws.uniform(-SPREAD + (0, 0, 0.06), SPREAD + (0, 0, 0.14), 3)
         return {
             "valve_position": CENTRE + draws.uniform(-SPREAD, SPREAD, 3),
@@ -104,8 +109,7 @@ class Valve(Task):
             "finger_positions": robot.fingers,
             "gripper_yaw": yaw,
             "valve_angle": angle,
-            # The handle looks the same after half a turn, hence the doubled angle.
-            "handle_alignment": np.sin(2 * (angle - yaw) + _SINE_AND_COSINE),
+            "handle_alignment": sine_and_cosine(self.symmetry * (angle - yaw)),
             "gripper_velocity": robot.velocity,
             "finger_velocities": robot.finger_velocity,
             "yaw_velocity": robot.yaw_velocity,
@@ -137,23 +141,26 @@ class Valve(Task):
         return seen["valve_position"], goal
 
     def ready_pose(self, start: Arrays) -> Arrays:
+        thickness = start.get(
+            "handle_thickness", np.full_like(start["goal"], self.handle_thickness)
+        )
         return {
             "gripper_position": start["valve_position"],
-            "gripper_yaw": _nearest_grip(start["valve_angle"]),
-            "gripper_opening": np.full_like(start["goal"], self.handle_thickness / 2 - 0.001),
+            "gripper_yaw": wrap(start["valve_angle"], np.pi),
+            "gripper_opening": thickness / 2 - 0.001,
         }
 
     def expert(self, seen: Arrays, goal: np.ndarray) -> np.ndarray:
         offset, yaw = seen["valve_offset"], seen["gripper_yaw"]
         to_turn = goal - seen["valve_angle"]
-        twist = _nearest_grip(seen["valve_angle"] - yaw)
+        twist = wrap(seen["valve_angle"] - yaw, np.pi)  # the least that lines the fingers up
         overshoot = np.abs(yaw + twist + to_turn) > YAW_LIMIT + self.tolerance
         twist = twist - np.pi * np.sign(to_turn) * overshoot  # grip it the other way round
 
         lined_up = (length(offset[:, :2])[:, None] < 0.02) & (np.abs(twist) < 0.5)
         around = lined_up & (np.abs(offset[:, 2:]) < 0.012)
         gap = seen["finger_positions"].sum(axis=1, keepdims=True)
-        holding = around & (gap < self.handle_thickness + 0.012)
+        holding = around & (gap < seen.get("handle_thickness", self.handle_thickness) + 0.012)
         clear = offset[:, 2:] < -0.04
         move = offset + np.where(lined_up, 0, (0, 0, 0.06))
         move[:, :2] *= lined_up | clear
@@ -161,6 +168,6 @@ class Valve(Task):
         return np.clip(np.hstack([move / 0.04, np.where(around, -1, 1), wrist / 0.35]), -1, 1)
 
 
-def _nearest_grip(angle: np.ndarray) -> np.ndarray:
-    """The smallest yaw that lines the fingers up with a handle at `angle`."""
-    return (angle + np.pi / 2) % np.pi - np.pi / 2
+def friction_grip(damping: Any, inertia: float) -> Any:
+    """The second entry of the `solref` with which friction stops the stem in one substep."""
+    return -(1 / SUBSTEP + damping / inertia)

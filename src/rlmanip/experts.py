@@ -15,18 +15,25 @@ def expert(
 ) -> Callable[[Mapping[str, np.ndarray]], np.ndarray]:
     """The task's scripted expert: a function from an observation, single or batched, to actions.
 
-    It keeps no state. Pass the env, not its id, if you changed the task's arguments.
+    It keeps no state. Pass the env, not its id, if you changed the task's arguments. Where the
+    agent has only cameras, the expert reads the simulation of the env that you pass.
     """
     *_, env = layers(gymnasium.make(env_or_id) if isinstance(env_or_id, str) else env_or_id)
     if not isinstance(env, TaskEnv):
         raise ValueError(f"only RLManip tasks have a scripted expert, and {env} is not one")
     task, layout = env.task, env.observation_layout
 
+    if task.hidden and getattr(env_or_id, "unwrapped", None) is not env:
+        raise ValueError(
+            "this task's expert reads the simulation: pass an env from make or make_vec"
+        )
+
     def act(observation: Mapping[str, np.ndarray]) -> np.ndarray:
         state = np.asarray(observation["observation"], np.float64)
         rows = state.reshape(-1, state.shape[-1])
         goal = np.reshape(observation["desired_goal"], (len(rows), -1))
-        actions = task.expert({name: rows[:, span] for name, span in layout.items()}, goal)
+        seen = task.observe(env.batch.sim, env.batch.robot) if task.hidden else {}
+        actions = task.expert(seen | {name: rows[:, span] for name, span in layout.items()}, goal)
         return actions.astype(np.float32).reshape(*state.shape[:-1], -1)
 
     return act

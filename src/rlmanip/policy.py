@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from rlmanip import assets
+from rlmanip.vision import see_valve
 from rlmanip.wrappers.discrete import active_tiles
 from rlmanip.wrappers.flatten import as_array
 
@@ -65,6 +68,15 @@ class Policy:
         self._memory.clear()
 
     def __call__(self, observation: Any) -> np.ndarray:
+        layers = self.layers
+        if layers[0][0] == "valve_estimator":
+            (_, arrays), *layers = layers
+            if isinstance(observation, Mapping) and "head_image" in observation:
+                observation = see_valve(observation, arrays)
+        elif isinstance(observation, Mapping) and "achieved_goal" not in observation:
+            raise ValueError(
+                f"this policy, trained on {self.env_id}, cannot read {list(observation)}"
+            )
         x = as_array(observation)
         batch_shape = x.shape[: x.ndim - len(self.input_shape)]
         if x.shape != batch_shape + self.input_shape:
@@ -73,7 +85,7 @@ class Policy:
                 f"{self.input_shape}; the observation gives {x.shape}"
             )
         x = x.reshape(-1, int(np.prod(self.input_shape)))
-        for kind, arrays in self.layers:
+        for kind, arrays in layers:
             x = self._predict(x, **arrays) if kind == "elman" else LAYERS[kind](x, **arrays)
         if self._memory:
             self._memory["action"] = x.copy()
@@ -108,8 +120,18 @@ class Policy:
         path.write_bytes(safetensors.numpy.save(tensors, {"rlmanip": json.dumps(description)}))
 
 
+def shipped_path(name: str) -> Path:
+    """Of the trained policy for an id without its namespace, such as "FetchValve-v0"."""
+    return assets.DIRECTORY / "policies" / f"{name}.safetensors"
+
+
 def load_policy(path: str | os.PathLike[str]) -> Policy:
-    """Load a policy file, or the one in a run folder."""
+    """Load a policy file, the one in a run folder, or the one that ships for an env id."""
+    if built_in := re.fullmatch(r"(?:rlmanip:)?RLManip/(\w+?)(?:Dense)?(-v\d+)", str(path)):
+        path = shipped_path("".join(built_in.groups()))
+        if not path.is_file():
+            names = ", ".join(sorted(each.stem for each in path.parent.iterdir()))
+            raise FileNotFoundError(f"no policy ships for {built_in[0]}, only for {names}")
     path = Path(path).expanduser()
     if path.is_dir():
         path /= FILE_NAME
@@ -131,6 +153,6 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         policy = Policy(layers, *shapes, description["env_id"], description["env_kwargs"])
         policy(np.zeros(policy.input_shape))  # unknown layers and missing arrays fail here
         policy.reset()
-    except (safetensors.SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+    except (safetensors.SafetensorError, json.JSONDecodeError, LookupError, TypeError) as error:
         raise ValueError(f"{path} is damaged or not an RLManip policy file: {error!r}") from None
     return policy

@@ -20,6 +20,7 @@ from rlmanip.experiment.replaying import Replaying
 from rlmanip.registration import VECTOR_ENTRY_POINT
 from rlmanip.wrappers import vector
 from rlmanip.wrappers.flatten import array_space
+from rlmanip.wrappers.layers import outermost
 
 ActionKind = Literal["continuous", "discrete", "any"]
 
@@ -133,6 +134,8 @@ def check_kind(envs: VectorEnv, actions: ActionKind) -> None:
             f"this script needs {actions} actions, and {name} has {found} ones: {space}. "
             f"Use ppo_{found}.py."
         )
+    if getattr(outermost(envs, "task"), "cameras", None):
+        raise UsageError(f"this script reads no pictures: for {name}, use valve_vision.py")
     try:
         array_space(envs.single_observation_space)
     except ValueError as error:

@@ -78,8 +78,7 @@ class Run(contextlib.ExitStack):
 
         arguments = args.env_kwargs | ({"max_episode_steps": cut} if cut else {})
         envs = self._closing(making.make_plain(args.env_id, arguments, num_envs, args.threads))
-        making.check_kind(envs, actions)
-        self._spaces = array_space(envs.single_observation_space), envs.single_action_space
+        self._check(envs, actions)
         envs = self._sensing(making.add_aids(envs, reward, curriculum, steps))
         self.envs = self._adapt(envs, training_seed(args.seed))
         episodes = args.eval_episodes or making.default_episodes(args.env_id, args.env_kwargs)
@@ -209,6 +208,14 @@ class Run(contextlib.ExitStack):
             "curve": self._curve,
         }
 
+    def _check(self, envs: VectorEnv, actions: making.ActionKind) -> None:
+        making.check_kind(envs, actions)
+
+    def _policy(self, actor: Any) -> Policy:
+        envs, args = self._plain_envs, self._args
+        shapes = array_space(envs.single_observation_space).shape, envs.single_action_space.shape
+        return Policy(self._layers(actor), *shapes, args.env_id, args.env_kwargs)
+
     def _adapt(self, envs: VectorEnv, seed: int) -> TrainingEnvs:
         return TrainingEnvs(envs, seed)
 
@@ -229,11 +236,7 @@ class Run(contextlib.ExitStack):
         self._scalars = {}
 
     def _evaluate(self, actor: Any, rounds: int) -> Score:
-        seconds, steps, args = self.seconds, self.envs.steps, self._args
-        input_shape, action_shape = (space.shape or () for space in self._spaces)
-        policy = Policy(
-            self._layers(actor), input_shape, action_shape, args.env_id, args.env_kwargs
-        )
+        seconds, steps, policy = self.seconds, self.envs.steps, self._policy(actor)
         if self._args.save_model:  # at every evaluation, so that an interrupted run leaves one
             folder.write_atomically(self.directory / FILE_NAME, policy.save)
         score = evaluate(policy, self._plain_envs, rounds, longest=self._longest_episode)

@@ -32,7 +32,7 @@ class TrainingEnvs:
 
     Attributes:
         observation: what to act on next; after an episode's end, the new episode's start.
-        raw_observation, raw_action, raw_step: as the env gave or took them, in the last step.
+        raw_observation, raw_info, raw_action, raw_step: as the env last gave or took them.
         action_size: the entries of a continuous action, or the number of discrete ones.
         steps, episodes: so far, summed over the envs.
     """
@@ -50,7 +50,7 @@ class TrainingEnvs:
 
     def reset(self, seed: int | None = None) -> None:
         """Start a new episode in every env."""
-        self.raw_observation, _ = self.envs.reset(seed=seed)
+        self.raw_observation, self.raw_info = self.envs.reset(seed=seed)
         self.observation = self._encode(self.raw_observation)
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs)
 
@@ -58,14 +58,14 @@ class TrainingEnvs:
         action = apply_layers(self.action_layers, action)
         self.raw_action = action.reshape(self.envs.action_space.shape or ())
         self.raw_step = self.envs.step(self.raw_action)
-        self.raw_observation, reward, terminated, truncated, info = self.raw_step
+        self.raw_observation, reward, terminated, truncated, self.raw_info = self.raw_step
         self.observation = next_observation = self._encode(self.raw_observation)
         self.steps += self.num_envs
         self._returns += reward
         self._lengths += 1
         ended = terminated | truncated
         if np.count_nonzero(ended):
-            outcome = self._outcomes.read(self.raw_observation, ended, info)
+            outcome = self._outcomes.read(self.raw_observation, ended, self.raw_info)
             next_observation = self._encode(outcome.observation)
             self._finish_episodes(np.flatnonzero(ended), success_of(outcome.info))
         return Transition(reward, next_observation, terminated, truncated)

@@ -1,0 +1,113 @@
+"""FetchValveMultiTurn: turn a spoked handwheel further than the wrist can follow."""
+
+import itertools
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+from rlmanip.envs.geometry import length, limit_norm, saturate, sine_and_cosine, wrap
+from rlmanip.envs.physics import Physics
+from rlmanip.envs.robot import Robot
+from rlmanip.envs.task import Arrays, Features
+from rlmanip.envs.tasks.valve import Valve
+from rlmanip.envs.validation import check_number
+
+QUARTER = np.pi / 2
+_RIM_PIECES = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValveMultiTurn(Valve):
+    """The handle is a wheel with four spokes: its length is the wheel's diameter."""
+
+    handle_length: float = 0.2
+    handle_thickness: float = 0.018
+
+    symmetry = 4
+    turns = np.pi, 4 * np.pi
+    angle_limit = 5 * np.pi
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("handle_length", self.handle_length, 0.18, 0.3)  # room for the fingers
+        check_number("handle_thickness", self.handle_thickness, 0.016, 0.024)
+
+    def shape_handle(self, valve: mujoco.MjSpec) -> None:
+        super().shape_handle(valve)
+        bar, tip = valve.geom("handle"), valve.geom("handle_tip")
+        tip.size[0] *= 1.4
+        corners = tip.pos[0] * sine_and_cosine(np.linspace(0, 2 * np.pi, _RIM_PIECES + 1)[:, None])
+        pieces = [(corners[0], -corners[0]), *itertools.pairwise(corners)]
+        for number, (start, end) in enumerate(pieces):
+            bar.parent.add_geom(
+                bar.classname,
+                name=f"wheel{number}",
+                fromto=(*start, 0, *end, 0),
+                size=bar.size,
+                material=bar.material,
+            )
+        pointer, knob = valve.body("goal").geoms
+        pointer.fromto[3] = knob.pos[0] = self.handle_length / 2 + 0.04  # out from under the rim
+
+    def observe(self, sim: Physics, robot: Robot) -> Arrays:
+        seen = super().observe(sim, robot)
+        return seen | {
+            "spoke_alignment": sine_and_cosine(4 * (seen["valve_angle"] - _bearing(seen)))
+        }
+
+    def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
+        """To reach the wheel is to have the fingers among its spokes."""
+        offset = seen["valve_offset"]
+        outside = np.maximum(length(offset[:, :2]) - self._crank, 0)
+        return super().stage_features(seen, robot) | {
+            "reach_distance": np.hypot(outside, offset[:, 2])
+        }
+
+    def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
+        """A grasp earns nothing, because the wheel may be let go of, or walked round."""
+        left = np.abs(goal - achieved)[..., 0]
+        return {
+            "reach": saturate(features("reach_distance"), 0.15),
+            "move": 0.8 * saturate(left, 4 * np.pi) + 0.2 * saturate(left, 0.5),
+        }
+
+    def ready_pose(self, start: Arrays) -> Arrays:
+        """Shut fingers between two spokes."""
+        gap = start["valve_angle"] + QUARTER / 2
+        out = np.hstack([np.cos(gap), np.sin(gap), 0 * gap])
+        return {"gripper_position": start["valve_position"] + self._crank * out}
+
+    def ease(self, start: Arrays, amount: np.ndarray) -> Arrays:
+        return super().ease(start, amount) | {"gripper_opening": start["gripper_opening"]}
+
+    def expert(self, seen: Arrays, goal: np.ndarray) -> np.ndarray:
+        """Walk the wheel round: put shut fingers between two spokes, and go in circles."""
+        here, height = -seen["valve_offset"][:, :2], -seen["valve_offset"][:, 2:]
+        to_turn, bearing = goal - seen["valve_angle"], _bearing(seen)
+        to_gap = wrap(seen["valve_angle"] + QUARTER / 2 - bearing, QUARTER)
+
+        def way_to(angle: np.ndarray) -> np.ndarray:
+            return self._crank * sine_and_cosine(angle)[:, ::-1] - here
+
+        is_over_gap = length(way_to(bearing + to_gap))[:, None] < 0.012
+        is_inside = (height < 0.012) & (length(here)[:, None] < self.handle_length / 2)
+        is_clear = height > 0.032
+        push = np.clip(0.8 * to_turn + 0.1 * np.sign(to_turn), -0.7, 0.7)
+        push *= np.abs(to_turn) > 0.4 * self.tolerance
+        across = np.where(
+            is_inside, way_to(bearing + push), way_to(bearing + to_gap) * (is_clear | is_over_gap)
+        )
+        vertical = np.where(is_inside | is_over_gap, 0, 0.05) - height
+        move = np.hstack([limit_norm(across / 0.04), np.clip(vertical / 0.04, -1, 1)])
+        return np.hstack([move, -np.ones_like(goal), np.zeros_like(goal)])
+
+    @property
+    def _crank(self) -> float:
+        """How far from the stem the gaps between the spokes are widest."""
+        return 0.27 * self.handle_length
+
+
+def _bearing(seen: Arrays) -> np.ndarray:
+    """Of the gripper, from the stem."""
+    return np.arctan2(-seen["valve_offset"][:, 1:2], -seen["valve_offset"][:, :1])
