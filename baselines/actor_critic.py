@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rlmanip.experiment import limited, main, with_defaults
+from rlmanip.experiment.flags import limited, main, with_defaults
 from rlmanip.experiment.tabular import TabularFlags, TabularRun, env_kind, times_seen
 
 

@@ -12,8 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlmanip.experiment import Run, TorchFlags, limited, main, task_name, with_defaults
+from rlmanip.experiment.flags import TorchFlags, limited, main, with_defaults
+from rlmanip.experiment.making import task_name
 from rlmanip.experiment.networks import mlp, start_torch
+from rlmanip.experiment.run import Run
 
 
 @dataclass

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from rlmanip.experiment import UsageError, limited, main
+from rlmanip.errors import UsageError
+from rlmanip.experiment.flags import limited, main
 from rlmanip.experiment.model import Model
 from rlmanip.experiment.tabular import PlannerFlags, PlanningRun
 

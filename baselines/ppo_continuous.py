@@ -11,8 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlmanip.experiment import Run, TorchFlags, UsageError, limited, main, task_name, with_defaults
+from rlmanip.errors import UsageError
+from rlmanip.experiment.flags import TorchFlags, limited, main, with_defaults
+from rlmanip.experiment.making import task_name
 from rlmanip.experiment.networks import mlp, start_torch
+from rlmanip.experiment.run import Run
 from rlmanip.experiment.training_envs import TrainingEnvs
 
 
@@ -80,7 +83,7 @@ RLMANIP_ENVS = dict(
 BY_TASK: dict[str, dict[str, Any]] = {
     "Valve": dict(total_timesteps=400_000, curriculum="thesis", episode_steps=25),
     "ValveRandomized": dict(total_timesteps=600_000, curriculum="thesis", episode_steps=25),
-    "ValveMultiTurn": dict(total_timesteps=2_000_000, curriculum="thesis", episode_steps=60),
+    "ValveMultiTurn": dict(total_timesteps=3_000_000, curriculum="thesis", episode_steps=60),
     "ValveGrasped": dict(total_timesteps=150_000, episode_steps=25),
     "Reach": dict(
         total_timesteps=40_000, episode_steps=10, num_steps=10, num_minibatches=2, update_epochs=4,

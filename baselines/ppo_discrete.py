@@ -11,8 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlmanip.experiment import Run, TorchFlags, UsageError, limited, main, with_defaults
+from rlmanip.errors import UsageError
+from rlmanip.experiment.flags import TorchFlags, limited, main, with_defaults
 from rlmanip.experiment.networks import mlp, start_torch
+from rlmanip.experiment.run import Run
 from rlmanip.experiment.training_envs import TrainingEnvs
 
 

@@ -12,8 +12,10 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Categorical, Distribution, Independent, Normal
 
-from rlmanip.experiment import Run, TorchFlags, limited, main, task_name, with_defaults
+from rlmanip.experiment.flags import TorchFlags, limited, main, with_defaults
+from rlmanip.experiment.making import task_name
 from rlmanip.experiment.networks import mlp, start_torch
+from rlmanip.experiment.run import Run
 from rlmanip.experiment.training_envs import TrainingEnvs
 
 LONGEST_EPISODE = 10_000  # steps, in an env without a time limit

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlmanip.experiment import main, with_defaults
+from rlmanip.experiment.flags import main, with_defaults
 from rlmanip.experiment.tabular import ActionValueFlags, TabularRun, env_kind, times_seen
 
 

@@ -13,8 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlmanip.experiment import Run, TorchFlags, UsageError, limited, main, task_name, with_defaults
+from rlmanip.errors import UsageError
+from rlmanip.experiment.flags import TorchFlags, limited, main, with_defaults
+from rlmanip.experiment.making import task_name
 from rlmanip.experiment.networks import has_fast_bfloat16, mlp, start_torch
+from rlmanip.experiment.run import Run
 from rlmanip.wrappers import HerReplayBuffer
 from rlmanip.wrappers.flatten import flatten_goal
 from rlmanip.wrappers.layers import outermost
@@ -75,8 +78,8 @@ class Args(TorchFlags):
     """from one step to the next; a hand that keeps its course finds the object sooner"""
     saturation_coef: float | None = limited(None, 0)
     """weight of the penalty that keeps the actor's tanh from going flat"""
-    bfloat16: bool | None = None
-    """multiply matrices in bfloat16; by default, if the processor has instructions for it"""
+    bfloat16: bool = True
+    """multiply matrices in bfloat16, if the processor has instructions for it"""
     compile: bool = False
     """use torch.compile, which needs a C++ compiler and pays on runs of several minutes"""
 
@@ -214,7 +217,7 @@ def train(flags: Args) -> dict[str, Any]:
     noise = rng.standard_normal((envs.num_envs, envs.action_size))
     run.keep(normalize, agent, target, q_optimizer, actor_optimizer, buffer, rng, noise)
 
-    bfloat16 = has_fast_bfloat16(device) if args.bfloat16 is None else args.bfloat16
+    bfloat16 = args.bfloat16 and has_fast_bfloat16(device)
     errors_of, loss_of = (
         torch.autocast(device, torch.bfloat16, bfloat16)(torch.compile(f) if args.compile else f)
         for f in (critic_errors, actor_loss)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rlmanip.experiment import main
+from rlmanip.experiment.flags import main
 from rlmanip.experiment.model import Model
 from rlmanip.experiment.tabular import PlannerFlags, PlanningRun
 

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlmanip.experiment import TorchFlags, limited, main, with_defaults
+from rlmanip.experiment.flags import TorchFlags, limited, main, with_defaults
 from rlmanip.experiment.networks import has_fast_bfloat16, start_torch
 from rlmanip.experiment.vision_run import VisionRun
 from rlmanip.vision import as_valve_observation, estimator_inputs

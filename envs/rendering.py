@@ -47,6 +47,11 @@ class Renderer:
         colour, depth = self._output.draw(self._mode == "rgb_array", self._mode == "depth_array")
         return (depth if colour is None else colour)[0].copy()
 
+    @property
+    def was_closed(self) -> bool:
+        """Whether the user has closed the window."""
+        return isinstance(self._output, _Window) and not self._output.viewer.is_running()
+
     def pose(self, index: int) -> mujoco.MjData:
         """The visual model's data, posed as env `index` is."""
         return next(pose_each(self._data, self._batch, [index]))
@@ -66,22 +71,22 @@ class _Window:
         from mujoco import viewer  # loads GLFW
 
         others = set(threading.enumerate())
-        self._viewer = viewer.launch_passive(
+        self.viewer = viewer.launch_passive(
             data.model, data, show_left_ui=False, show_right_ui=False
         )
         self._threads = set(threading.enumerate()) - others
         atexit.register(self.close)
-        look_through(self._viewer.cam, data.model, camera)
+        look_through(self.viewer.cam, data.model, camera)
         self._next_frame = time.monotonic()
 
     def draw(self) -> None:
-        if self._viewer.is_running():
+        if self.viewer.is_running():
             time.sleep(max(self._next_frame - time.monotonic(), 0))
             self._next_frame = time.monotonic() + CONTROL_PERIOD
-            self._viewer.sync()
+            self.viewer.sync()
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        self._viewer.close()
+        self.viewer.close()
         for thread in self._threads:  # Python crashes at exit if the viewer is still closing
             thread.join(timeout=5)

@@ -54,6 +54,10 @@ class FetchEnv(TaskEnv, gymnasium.Env):
     def render(self) -> Any:
         return self._renderer.render(0)
 
+    @property
+    def window_was_closed(self) -> bool:
+        return self._renderer.was_closed
+
     def close(self) -> None:
         self._close_renderers()
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.error import ResetNeeded
+from gymnasium.error import ClosedEnvironmentError, ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
@@ -74,6 +74,7 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         options: Mapping[str, Any] | None = None,
     ) -> tuple[Arrays, dict[str, Any]]:
         """Start new episodes: in all envs, or in those of `options["reset_mask"]`."""
+        self._check_open()
         seeds = self._read_seeds(seed)
         options = dict(options or {})
         mask = self._read_mask(options.pop("reset_mask", None))
@@ -90,6 +91,7 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
     def step(
         self, actions: ArrayLike
     ) -> tuple[Arrays, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
+        self._check_open()
         if not self.batch.has_started:
             raise ResetNeeded("call reset() before step()")
         actions = read_action(actions, self._action_shape)
@@ -131,6 +133,7 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
 
     def close_extras(self, **kwargs: Any) -> None:
         self._close_renderers()
+        del self.batch, self._renderer, self._eyes  # the simulation's threads end with it
 
     def get_state(self) -> dict[str, Any]:
         return super().get_state() | {"steps": self._steps.copy(), "ended": self._ended.copy()}
@@ -139,6 +142,10 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         super().set_state(state)
         # A single env's state has no step count: its time limit is a wrapper.
         self._steps[:], self._ended[:] = state.get("steps", 0), state.get("ended", False)
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise ClosedEnvironmentError("this env has been closed: make another")
 
     def _autoreset(self, ids: np.ndarray) -> None:
         self.batch.reset(ids)

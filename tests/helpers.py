@@ -12,6 +12,8 @@ import rlmanip
 ROOT = Path(__file__).parent.parent
 IDS = [env_id for env_id in gymnasium.registry if env_id.startswith("RLManip/Fetch")]
 SPARSE_IDS = [env_id for env_id in IDS if "Dense" not in env_id]
+STATE_IDS = [env_id for env_id in SPARSE_IDS if "Pixels" not in env_id]
+PIXELS = "RLManip/FetchValvePixels-v0"
 VALVE = "RLManip/FetchValve-v0"
 MODES = ["NextStep", "SameStep", "Disabled"]
 
@@ -35,10 +37,14 @@ def noisy_expert(env, seed=0, noise=0.5):
     return act
 
 
-def play(envs, policy, seed=0, steps=50, options=None):
+def achieved(observation, info):
+    return (observation if "achieved_goal" in observation else info)["achieved_goal"]
+
+
+def play(envs, policy, seed=0, steps=None, options=None):
     """The first and last observations, and the last info, of one episode in each env."""
     first = observation = envs.reset(seed=seed, options=options)[0]
-    for _ in range(steps):
+    for _ in range(steps or envs.unwrapped.settings.horizon):
         observation, _, _, _, info = envs.step(policy(observation))
     return first, observation, info
 

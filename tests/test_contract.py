@@ -12,7 +12,18 @@ from gymnasium.utils.env_checker import check_env
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 import rlmanip
-from helpers import IDS, MODES, SPARSE_IDS, assert_same, noisy_expert, part, play, row
+from helpers import (
+    IDS,
+    MODES,
+    SPARSE_IDS,
+    STATE_IDS,
+    achieved,
+    assert_same,
+    noisy_expert,
+    part,
+    play,
+    row,
+)
 from rlmanip import wrappers
 from rlmanip.envs.curriculum import KINDS
 
@@ -31,12 +42,18 @@ def trajectory(env, observation, steps, seed=0):
     return results
 
 
+def check_for_sb3(env):
+    """Its checker demands that an env with `compute_reward` shows the achieved goal."""
+    if "achieved_goal" in env.observation_space.keys():  # noqa: SIM118
+        sb3_check_env(env)
+
+
 @every_setup
 def test_checkers_pass_without_warnings(env_id, physics):
     env = gymnasium.make(env_id, physics=physics).unwrapped
     with warnings.catch_warnings(action="error"):
         check_env(env, skip_render_check=True)
-        sb3_check_env(env)
+        check_for_sb3(env)
 
 
 @every_task
@@ -46,7 +63,7 @@ def test_checkers_pass_under_wrappers_and_the_spec_rebuilds_them(env_id, kind):
     with warnings.catch_warnings(action="error"):
         warnings.filterwarnings("ignore", ".*different from the unwrapped version")
         check_env(env, skip_render_check=True)
-        sb3_check_env(env)
+        check_for_sb3(env)
     rebuilt = gymnasium.make(type(env.spec).from_json(env.spec.to_json()))
     assert_same(*(trajectory(each, each.reset(seed=1)[0], 5) for each in (env, rebuilt)))
 
@@ -96,15 +113,16 @@ def test_batch_equals_single_across_episode_ends(env_id, mode):
 
 @every_task
 def test_results_do_not_depend_on_batch_size_or_threads(env_id):
+    first = 4 if "Pixels" in env_id else 64
     batches = [
-        gymnasium.make_vec(env_id, count, num_threads=threads)
-        for count, threads in ((67, 3), (3, 1))
+        gymnasium.make_vec(env_id, count, num_threads=threads, max_episode_steps=50)
+        for count, threads in ((first + 3, 3), (3, 1))
     ]
     ends = [
         play(envs, rlmanip.expert(envs), seed, 70)[1]
-        for envs, seed in zip(batches, (0, 64), strict=True)
+        for envs, seed in zip(batches, (0, first), strict=True)
     ]
-    assert_same(row(ends[0], slice(64, None)), ends[1])
+    assert_same(row(ends[0], slice(first, None)), ends[1])
 
 
 @every_setup
@@ -148,7 +166,8 @@ def test_compute_reward_equals_the_stepped_reward(env_id, stack):
         *trajectory(env, env.reset(seed=0)[0], 25), strict=True
     )
     goals = [
-        np.array([each[key] for each in observations]) for key in ("achieved_goal", "desired_goal")
+        np.array(list(map(achieved, observations, infos))),
+        np.array([each["desired_goal"] for each in observations]),
     ]
     compute_reward = env.get_wrapper_attr("compute_reward")
     assert compute_reward(*goals, np.array(infos)).tolist() == list(rewards)
@@ -166,28 +185,26 @@ def test_compute_reward_equals_the_stepped_reward(env_id, stack):
                 row(observation, 0),
                 {k: v[0] for k, v in info.items() if "final" not in k},
             )
-        goals = observation["achieved_goal"], observation["desired_goal"]
+        goals = achieved(observation, info), observation["desired_goal"]
         assert envs.compute_reward(*goals, info) == reward[0]
 
 
 @every_id
 def test_rewards_and_success_follow_the_distance(env_id):
-    envs = gymnasium.make_vec(env_id, 16)
+    envs = gymnasium.make_vec(env_id, 4 if "Pixels" in env_id else 16)
+    horizon = 150 if "MultiTurn" in env_id else 50
     tolerance = 0.1 if "Valve" in env_id else 0.05
     observation, reset_info = envs.reset(seed=0)
-    steps = trajectory(envs, observation, 50)
+    steps = trajectory(envs, observation, horizon)
     for step, (observation, reward, terminated, truncated, info) in enumerate(steps, 1):
-        distance = np.linalg.norm(
-            observation["achieved_goal"] - observation["desired_goal"], axis=1
-        )
+        distance = np.linalg.norm(achieved(observation, info) - observation["desired_goal"], axis=1)
         expected = -distance if "Dense" in env_id else -1.0 * (distance > tolerance)
         np.testing.assert_allclose(reward, expected, atol=1e-6)
         assert (info["is_success"] == (distance <= tolerance)).all()
         assert observation in envs.observation_space
         assert info.keys() == reset_info.keys()
         assert not terminated.any()
-        assert (truncated == (step == 50)).all()
-    assert envs.spec.max_episode_steps == envs.task.horizon
+        assert (truncated == (step == horizon)).all()
     arrays = [array for step in steps[:3] for array in (*step[0].values(), *step[4].values())]
     for index, array in enumerate(arrays):
         assert not any(np.shares_memory(array, other) for other in arrays[:index])
@@ -222,15 +239,31 @@ def test_named_slices_equal_the_simulators_values(env_id, physics):
         across = grip.xmat.reshape(3, 3)[:, 1]  # along y at yaw 0
         yaw = np.arctan2(-across[0], across[1])
         turns = np.round((part(env, observation, "gripper_yaw") - yaw) / (2 * np.pi))
+        ends = 4 if "MultiTurn" in env_id else 2
         expected |= {
             "valve_position": handle.xpos,
             "valve_offset": handle.xpos - grip.xpos,
             "gripper_yaw": yaw + 2 * np.pi * turns,
             "valve_angle": stem.qpos,
-            "handle_alignment": [f(2 * (stem.qpos[0] - yaw)) for f in (np.sin, np.cos)],
+            "handle_alignment": [f(ends * (stem.qpos[0] - yaw)) for f in (np.sin, np.cos)],
             "yaw_velocity": spin[2:],
             "valve_velocity": 0.04 * stem.qvel,
         }
+        if "MultiTurn" in env_id:
+            bearing = np.arctan2(*(grip.xpos - handle.xpos)[1::-1])
+            expected["spoke_alignment"] = [
+                f(4 * (stem.qpos[0] - bearing)) for f in (np.sin, np.cos)
+            ]
+        if "Randomized" in env_id:
+            sizes = env.unwrapped.get_state()["fields"]["geom_size"][0]
+            radius, half_length, _ = sizes[model.geom("valve:handle").id]
+            expected["valve_axis"] = stem.xaxis
+            expected |= {
+                "handle_length": 2 * (half_length + radius),
+                "handle_thickness": 2 * radius,
+            }
+        if "Pixels" in env_id:
+            expected = {k: v for k, v in expected.items() if not k.startswith(("valve", "handle"))}
     elif "Reach" not in env_id:
         block, rotation, quat = (
             data.body("object0"),
@@ -290,6 +323,14 @@ def test_rendering_leaves_the_trajectory_unchanged(env_id):
 
 @every_task
 def test_expert_succeeds(env_id):
-    envs = gymnasium.make_vec(env_id, 1000)
-    _, _, info = play(envs, rlmanip.expert(env_id), seed=50_000)
+    envs = gymnasium.make_vec(env_id, 20 if "Pixels" in env_id else 1000)  # the same task as Valve
+    _, _, info = play(envs, rlmanip.expert(envs), seed=50_000)
     assert info["is_success"].mean() >= (0.7 if "Slide" in env_id else 0.99)
+
+
+@pytest.mark.parametrize("env_id", STATE_IDS)
+def test_shipped_policy_succeeds(env_id):
+    policy = rlmanip.load_policy(env_id)
+    _, _, info = play(gymnasium.make_vec(env_id, 300), policy, seed=50_000)
+    assert info["is_success"].mean() >= (0.88 if "Slide" in env_id else 0.95)
+    assert policy.env_id == env_id

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from helpers import MODES, SPARSE_IDS, VALVE, PointEnv, assert_same, noisy_expert
+from helpers import MODES, STATE_IDS, VALVE, PointEnv, assert_same, noisy_expert
 from rlmanip import wrappers
 from rlmanip.wrappers import HerReplayBuffer, vector
 from stock import make_stock
@@ -157,7 +157,7 @@ def test_idle_episodes_are_sampled_less():
     assert (batch.action[:, 0] == 0).mean() == pytest.approx(0.25 / 1.25, abs=0.01)
 
 
-@pytest.mark.parametrize("env_id", SPARSE_IDS)
+@pytest.mark.parametrize("env_id", STATE_IDS)
 def test_relabelled_step_is_what_the_env_gives_when_that_is_its_goal(env_id):
     def make():
         return wrappers.StagedReward(gymnasium.make(env_id, terminate_on_success=True))

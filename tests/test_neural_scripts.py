@@ -16,8 +16,8 @@ import reinforce
 import rlmanip
 import td3_her
 from helpers import ROOT, PointEnv, python
-from rlmanip.experiment import Run
 from rlmanip.experiment.export import export_layers
+from rlmanip.experiment.run import Run
 from rlmanip.policy import Policy
 from rlmanip.wrappers import DelayedSensor
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import physics_limits as measure
-from helpers import SPARSE_IDS
+from helpers import STATE_IDS
 from stock import TASKS
 
 DEPTH_LIMITS = {
@@ -25,7 +25,7 @@ def test_gripper_follows_stock(task):
     assert drift.max() < 4
 
 
-@pytest.mark.parametrize("task", [name.removeprefix("RLManip/Fetch")[:-3] for name in SPARSE_IDS])
+@pytest.mark.parametrize("task", [name.removeprefix("RLManip/Fetch")[:-3] for name in STATE_IDS])
 def test_penetration_is_bounded(task):
     depths = measure.penetrations(task, num_envs=256)
     assert "gripper into table" in depths

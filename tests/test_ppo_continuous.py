@@ -12,9 +12,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import ppo_continuous as ppo
 import rlmanip
 from helpers import ROOT, VALVE, play, python
-from rlmanip.experiment import main
 from rlmanip.experiment.evaluation import EVALUATION_SEED, training_seed
-from rlmanip.experiment.flags import parse_env_kwargs
+from rlmanip.experiment.flags import main, parse_env_kwargs
 
 SCRIPT = ROOT / "baselines/ppo_continuous.py"
 BRIEF = {"total_timesteps": 400, "num_envs": 4, "num_steps": 50, "eval_episodes": 4}

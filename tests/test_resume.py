@@ -14,7 +14,9 @@ import safetensors.numpy
 
 import ppo_continuous as ppo
 from helpers import ROOT, python
-from rlmanip.experiment import Run, checkpoint, main
+from rlmanip.experiment import checkpoint
+from rlmanip.experiment.flags import main
+from rlmanip.experiment.run import Run
 
 FEW = {"eval_episodes": 2, "evaluations": 3, "num_envs": 4, "checkpoint_seconds": 0}
 PPO = FEW | {"total_timesteps": 600, "num_steps": 25}
@@ -137,7 +139,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(stopped):
     with mock.patch("os.fsync", small_files_fit), pytest.raises(ValueError, match="No space left"):
         ppo.train(args)
     assert path.read_bytes() == before
-    assert not list(args.run_dir.glob("*.partial"))
+    assert not list(args.run_dir.glob("*.partial*"))
     assert ppo.train(args)["steps"] == 600
 
 

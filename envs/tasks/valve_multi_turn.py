@@ -57,19 +57,22 @@ class ValveMultiTurn(Valve):
         }
 
     def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
-        """To reach the wheel is to have the fingers among its spokes."""
+        """To reach the wheel is to have the fingers between its spokes, away from the stem."""
         offset = seen["valve_offset"]
-        outside = np.maximum(length(offset[:, :2]) - self._crank, 0)
+        aside = length(offset[:, :2]) - self._crank
         return super().stage_features(seen, robot) | {
-            "reach_distance": np.hypot(outside, offset[:, 2])
+            "reach_distance": np.hypot(aside, offset[:, 2])
         }
 
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
-        """A grasp earns nothing, because the wheel may be let go of, or walked round."""
+        """These favour walking the wheel round. Twisting it pays at first, and is a dead end that
+        learners do not leave, so a wound-up wrist counts as not being in place.
+        """
         left = np.abs(goal - achieved)[..., 0]
+        astray = features("reach_distance") + 0.05 * np.abs(features("gripper_yaw"))
         return {
-            "reach": saturate(features("reach_distance"), 0.15),
-            "move": 0.8 * saturate(left, 4 * np.pi) + 0.2 * saturate(left, 0.5),
+            "reach": saturate(np.maximum(astray - 0.03, 0), 0.3),
+            "move": 0.9 * np.minimum(left / self.angle_limit, 1) + 0.1 * saturate(left, 0.5),
         }
 
     def ready_pose(self, start: Arrays) -> Arrays:

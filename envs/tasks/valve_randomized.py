@@ -85,6 +85,7 @@ class ValveRandomized(Valve):
         sines = start["valve_tilt"] / 2 * np.sinc(tilt / 2 / np.pi)
         sim.mocap_quat[MOUNT][ids] = np.hstack([np.cos(tilt / 2), sines, 0 * tilt])
 
+        # No `set_const` is needed: inertia stays, and the shape's bounds fit the largest handle.
         handle, (stem,) = sim.model.geom(HANDLE).id, sim.model.joint(STEM).dofadr
         radius, damping = start["handle_thickness"] / 2, start["damping"][:, 0]
         inertia = sim.model.dof_armature[stem] + sim.model.body(HANDLE).inertia[2]

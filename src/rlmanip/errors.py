@@ -16,9 +16,13 @@ def import_extra(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise UsageError(
-            f'this needs {error.name}: in the RLManip clone, run pip install ".[{extra}]"'
-        ) from None
+        raise missing_extra(error, extra) from None
+
+
+def missing_extra(error: ModuleNotFoundError, extra: str) -> UsageError:
+    return UsageError(
+        f'this needs {error.name}: in the RLManip clone, run pip install ".[{extra}]"'
+    )
 
 
 @contextlib.contextmanager

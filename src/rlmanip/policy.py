@@ -54,6 +54,7 @@ class Policy:
     Attributes:
         input_shape: of one observation, as one array: a goal dict is flattened.
         action_shape: of one action.
+        sensor: the arguments of the `DelayedSensor` that it was trained behind, if any.
     """
 
     layers: list[Layer]
@@ -61,6 +62,7 @@ class Policy:
     action_shape: tuple[int, ...]
     env_id: str = ""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
+    sensor: dict[str, Any] | None = None
     _memory: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
 
     def reset(self) -> None:
@@ -108,6 +110,7 @@ class Policy:
             "format_version": FORMAT_VERSION,
             "env_id": self.env_id,
             "env_kwargs": self.env_kwargs,
+            "sensor": self.sensor,
             "input_shape": self.input_shape,
             "action_shape": self.action_shape,
             "layers": [{"kind": kind, "arrays": list(arrays)} for kind, arrays in self.layers],
@@ -150,7 +153,13 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
                 for i, layer in enumerate(description["layers"])
             ]
         shapes = tuple(description["input_shape"]), tuple(description["action_shape"])
-        policy = Policy(layers, *shapes, description["env_id"], description["env_kwargs"])
+        policy = Policy(
+            layers,
+            *shapes,
+            description["env_id"],
+            description["env_kwargs"],
+            description.get("sensor"),
+        )
         policy(np.zeros(policy.input_shape))  # unknown layers and missing arrays fail here
         policy.reset()
     except (safetensors.SafetensorError, json.JSONDecodeError, LookupError, TypeError) as error:

@@ -34,6 +34,13 @@ class Score(NamedTuple):
         return None if self.successes is None else float(self.successes.mean())
 
 
+def restart(policy: Callable[[Any], Any], env: Any, seed: int) -> Any:
+    """Reset the env, and the policy if it has a memory. Returns the first observation."""
+    if isinstance(policy, Policy):
+        policy.reset()
+    return env.reset(seed=seed)[0]
+
+
 def evaluate(
     policy: Callable[[Any], Any],
     envs: VectorEnv,
@@ -49,9 +56,7 @@ def evaluate(
     returns = np.zeros((rounds, envs.num_envs))
     successes, reports_success = np.zeros((rounds, envs.num_envs), bool), False
     for index in range(rounds):
-        observation, _ = envs.reset(seed=seed + index * envs.num_envs)
-        if isinstance(policy, Policy):
-            policy.reset()
+        observation = restart(policy, envs, seed + index * envs.num_envs)
         outcomes, playing = OutcomeReader(envs), np.ones(envs.num_envs, bool)
         for _ in range(limit):
             observation, reward, terminated, truncated, info = envs.step(policy(observation))

@@ -16,10 +16,10 @@ from rlmanip.errors import UsageError
 
 FORMAT_VERSION = 1
 RESULT, PROGRESS, CHECKPOINT = "result.json", "progress.json", "checkpoint.safetensors"
-_RUN_FILES = (RESULT, PROGRESS, "*.safetensors", "events.out.*")
+_RUN_FILES = (RESULT, PROGRESS, CHECKPOINT, "policy.safetensors", "events.out.*")
 # Flags that do not change what is learned.
-_FREE_FLAGS = {"run_dir", "resume", "checkpoint_seconds", "capture_video", "save_model", "cuda"}
-_FREE_FLAGS |= {
+FREE_FLAGS = {"run_dir", "resume", "checkpoint_seconds", "capture_video", "save_model", "cuda"}
+FREE_FLAGS |= {
     "track",
     "wandb_project_name",
     "wandb_entity",
@@ -31,15 +31,26 @@ _FREE_FLAGS |= {
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
     """Call `write` with another path, and move that file into place once it is on the disk."""
-    partial = path.with_name(path.name + ".partial")
+    partial = path.with_suffix(".partial" + path.suffix)  # writers choose a format by the suffix
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         write(partial)
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
     except (OSError, safetensors.SafetensorError) as error:
-        partial.unlink(missing_ok=True)
         raise UsageError(f"cannot write {path}: {error}. What was saved before is whole.") from None
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+def check_unused(path: Path) -> Path:
+    """Before the work that is to fill `path`, so that neither that work nor a file is lost."""
+    path = Path(path).expanduser()
+    if path.exists():
+        raise UsageError(f"{path} exists already: give another name, or remove it")
+    return path
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -92,7 +103,7 @@ def claim(config: Mapping[str, Any]) -> Path:
     if not config["resume"] or (record := read_record(folder)) is None:
         raise UsageError(f"{folder} already holds a run; give another --run-dir, or --resume it")
     for flag, value in config.items():
-        if flag not in _FREE_FLAGS and value != (saved := record["args"].get(flag, value)):
+        if flag not in FREE_FLAGS and value != (saved := record["args"].get(flag, value)):
             raise UsageError(
                 f"the run in {folder} has --{flag.replace('_', '-')} {saved}, not {value}: "
                 "it can only be resumed with its own flags"

@@ -6,7 +6,7 @@ import importlib
 import io
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,7 +18,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from rlmanip.errors import UsageError
 from rlmanip.experiment.replaying import Replaying
 from rlmanip.registration import VECTOR_ENTRY_POINT
-from rlmanip.wrappers import vector
+from rlmanip.wrappers import single, vector
 from rlmanip.wrappers.flatten import array_space
 from rlmanip.wrappers.layers import outermost
 
@@ -63,11 +63,11 @@ def _import(module: str) -> None:
 
 
 def task_name(env_id: str) -> str | None:
-    """The class name of an RLManip env's task, such as "Valve". None for any other env."""
+    """A built-in task's name, like "Valve", or a user's "module:Class". None for other envs."""
     spec = find_spec(env_id)
     if spec.vector_entry_point != VECTOR_ENTRY_POINT:
         return None
-    return spec.kwargs["task"].rpartition(":")[2]
+    return re.sub(r"^rlmanip\.envs\.tasks\.\w+:", "", spec.kwargs["task"])
 
 
 def has_table(spec: EnvSpec, env_kwargs: Mapping[str, Any]) -> bool:
@@ -84,7 +84,7 @@ def make_plain(
 ) -> VectorEnv:
     """A vector env with no training aids, which resets an env in the step that ends it."""
     spec, mode = find_spec(env_id), {"autoreset_mode": AutoresetMode.SAME_STEP}
-    try:
+    with _explained(spec):
         if task_name(env_id):
             return gymnasium.make_vec(spec, num_envs, **{**env_kwargs, **mode}, num_threads=threads)
         if has_table(spec, env_kwargs):
@@ -92,6 +92,17 @@ def make_plain(
 
             return ModelEnvs(gymnasium.make(spec, **env_kwargs), num_envs)
         return gymnasium.make_vec(spec, num_envs, "sync", mode, [Replaying], **env_kwargs)
+
+
+def make_single(env_id: str, env_kwargs: Mapping[str, Any]) -> gymnasium.Env:
+    with _explained(spec := find_spec(env_id)):
+        return gymnasium.make(spec.id, **env_kwargs)
+
+
+@contextlib.contextmanager
+def _explained(spec: EnvSpec) -> Iterator[None]:
+    try:
+        yield
     except (AssertionError, ImportError, TypeError, ValueError, gymnasium.error.Error) as error:
         stock = _STOCK_FETCH.fullmatch(spec.id)
         if stock and isinstance(error, AssertionError):
@@ -100,6 +111,12 @@ def make_plain(
             reason = str(error).partition(" was raised from the environment creator")[0]
         instead = f". Use RLManip/{stock[1]}-v0, which replaces it." if stock else ""
         raise UsageError(f"cannot make {spec.id}: {reason}{instead}") from None
+
+
+def add_sensor(env: Any, sensor: Mapping[str, Any] | None) -> Any:
+    """Put a single or a vector env behind a `DelayedSensor` with these arguments, if any."""
+    forms: Any = vector if isinstance(env, VectorEnv) else single
+    return forms.DelayedSensor(env, **sensor) if sensor else env
 
 
 def default_episodes(env_id: str, env_kwargs: Mapping[str, Any]) -> int:

@@ -16,7 +16,6 @@ import gymnasium
 from gymnasium.vector import VectorEnv
 from tqdm import tqdm
 
-from rlmanip import wrappers
 from rlmanip.errors import UsageError, import_extra
 from rlmanip.experiment import checkpoint, folder, making
 from rlmanip.experiment.evaluation import (
@@ -30,7 +29,7 @@ from rlmanip.experiment.flags import RunFlags, TorchFlags
 from rlmanip.experiment.logs import Logs
 from rlmanip.experiment.plots import plot_learning_curve
 from rlmanip.experiment.training_envs import TrainingEnvs
-from rlmanip.experiment.video import record_episode
+from rlmanip.experiment.video import episode_frames, write_video
 from rlmanip.policy import FILE_NAME, Layer, Policy
 from rlmanip.wrappers.flatten import array_space
 
@@ -57,7 +56,7 @@ class Run(contextlib.ExitStack):
         steps: int,
         num_envs: int,
         actions: making.ActionKind = "any",
-        sensor: Mapping[str, Any] | None = None,
+        sensor: dict[str, Any] | None = None,
     ):
         super().__init__()
         if "num_threads" in args.env_kwargs:  # saved with the policy, it would fit no single env
@@ -79,14 +78,16 @@ class Run(contextlib.ExitStack):
         arguments = args.env_kwargs | ({"max_episode_steps": cut} if cut else {})
         envs = self._closing(making.make_plain(args.env_id, arguments, num_envs, args.threads))
         self._check(envs, actions)
-        envs = self._sensing(making.add_aids(envs, reward, curriculum, steps))
+        envs = making.add_sensor(making.add_aids(envs, reward, curriculum, steps), sensor)
         self.envs = self._adapt(envs, training_seed(args.seed))
         episodes = args.eval_episodes or making.default_episodes(args.env_id, args.env_kwargs)
         plain_envs = self._closing(
             making.make_plain(args.env_id, args.env_kwargs, episodes, args.threads)
         )
-        self._plain_envs = self._sensing(plain_envs)
-        self._camera = self._sensing(self._make_camera()) if args.capture_video else None
+        self._plain_envs = making.add_sensor(plain_envs, sensor)
+        self._camera = (
+            making.add_sensor(self._make_camera(), sensor) if args.capture_video else None
+        )
         self._hub = import_extra("huggingface_hub", "track") if args.upload_model else None
 
     def __enter__(self) -> Self:
@@ -214,7 +215,7 @@ class Run(contextlib.ExitStack):
     def _policy(self, actor: Any) -> Policy:
         envs, args = self._plain_envs, self._args
         shapes = array_space(envs.single_observation_space).shape, envs.single_action_space.shape
-        return Policy(self._layers(actor), *shapes, args.env_id, args.env_kwargs)
+        return Policy(self._layers(actor), *shapes, args.env_id, args.env_kwargs, self._sensor)
 
     def _adapt(self, envs: VectorEnv, seed: int) -> TrainingEnvs:
         return TrainingEnvs(envs, seed)
@@ -246,20 +247,16 @@ class Run(contextlib.ExitStack):
         self._bar.set_postfix_str(_describe(score))
         if self._camera and (rounds > 1 or len(self._curve).bit_count() == 1):
             path = self.directory / "videos" / f"step-{steps:09}.mp4"
-            policy.reset()
-            record_episode(policy, self._camera, EVALUATION_SEED, path)
+            frames = episode_frames(policy, self._camera, EVALUATION_SEED)
+            write_video(frames, self._camera.metadata.get("render_fps", 30), path)
             self._logs.video(steps, path)
         self._clock_start = time.perf_counter() - seconds
         return score
 
-    def _sensing(self, env: Any) -> Any:
-        forms: Any = wrappers.vector if isinstance(env, VectorEnv) else wrappers
-        return forms.DelayedSensor(env, **self._sensor) if self._sensor else env
-
     def _make_camera(self) -> gymnasium.Env:
         arguments = {**self._args.env_kwargs, "render_mode": "rgb_array"}
         try:
-            env = self._closing(gymnasium.make(making.find_spec(self._args.env_id), **arguments))
+            env = self._closing(making.make_single(self._args.env_id, arguments))
             env.reset()
             env.render()
         except Exception as error:  # each env fails in its own way; say so before training

@@ -48,9 +48,10 @@ class Job(NamedTuple):
 
     def folder(self, root: Path) -> Path:
         """Named after the job, so that a sweep can be run again, or widened."""
-        setting = plain("_".join(flag.removeprefix("--") for flag in self.flags)) or "defaults"
-        if len(setting) > 120:
-            setting = f"{setting[:100]}_{zlib.crc32(setting.encode()):08x}"
+        words = "_".join(flag.removeprefix("--") for flag in self.flags).replace("=", "_")
+        setting = plain(words)[:120] or "defaults"
+        if not setting.endswith(words) or not setting.strip("."):  # something was lost
+            setting += f"_{zlib.crc32(repr(self.flags).encode()):08x}"
         return root / self.script.stem / plain(self.env_id) / setting / f"seed-{self.seed}"
 
 

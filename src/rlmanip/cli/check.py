@@ -1,0 +1,21 @@
+"""`rlmanip check`."""
+
+import sys
+
+from rlmanip.experiment.audit import audit
+from rlmanip.experiment.flags import EnvKwargs
+
+
+def check(env_id: str, /, env_kwargs: EnvKwargs = {}) -> None:  # noqa: B006
+    """Look for the usual mistakes in a goal env of your own.
+
+    Args:
+        env_id: module:Id, to import the module that registers it
+        env_kwargs: arguments for the env: key=value pairs, or one JSON object
+    """
+    failures = 0
+    for claim, fault in audit(env_id, env_kwargs):
+        print(f"FAILED  {claim}: {fault}" if fault else f"ok      {claim}")
+        failures += bool(fault)
+    if failures:
+        sys.exit(1)

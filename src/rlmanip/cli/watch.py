@@ -1,0 +1,56 @@
+"""`rlmanip play` and `rlmanip video`."""
+
+import collections
+import contextlib
+import dataclasses
+import itertools
+from pathlib import Path
+
+import gymnasium
+from tyro.conf import OmitArgPrefixes
+
+from rlmanip.cli.actors import Actor
+from rlmanip.errors import UsageError
+from rlmanip.experiment.flags import limited
+from rlmanip.experiment.folder import check_unused
+from rlmanip.experiment.video import episode_frames, write_video
+
+
+@dataclasses.dataclass
+class Play(Actor):
+    episodes: int = limited(10, 1, 10**6)
+    """how many to play"""
+
+
+@dataclasses.dataclass
+class Video(Actor):
+    out: Path = Path("video.mp4")
+    """an .mp4 or .gif file to make"""
+    episodes: int = limited(3, 1, 100)
+    """how many to film"""
+
+
+def play(flags: OmitArgPrefixes[Play]) -> None:
+    """Watch a run, a shipped policy or an expert in a window."""
+    env, act = flags.prepare(render_mode="human")
+    with env, contextlib.suppress(KeyboardInterrupt):
+        for seed in range(flags.seed, flags.seed + flags.episodes):
+            collections.deque(episode_frames(act, env, seed), maxlen=0)
+            if getattr(env.unwrapped, "window_was_closed", False):
+                break
+
+
+def video(flags: OmitArgPrefixes[Video]) -> None:
+    """Film a run, a shipped policy or an expert."""
+    path = check_unused(flags.out)
+    if path.suffix.lower() not in (".mp4", ".gif"):
+        raise UsageError(f"--out must end in .mp4 or .gif, not {path.name!r}")
+    env, act = flags.prepare(render_mode="rgb_array")
+    with env:
+        seeds = range(flags.seed, flags.seed + flags.episodes)
+        frames = itertools.chain.from_iterable(episode_frames(act, env, seed) for seed in seeds)
+        try:
+            write_video(frames, env.metadata.get("render_fps", 30), path)
+        except (RuntimeError, gymnasium.error.Error) as error:
+            raise UsageError(f"cannot render this env: {error}") from None
+    print(f"Saved {path}")

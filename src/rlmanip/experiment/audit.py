@@ -1,0 +1,192 @@
+"""Checks for the mistakes that the authors of goal envs make."""
+
+import contextlib
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium.utils.env_checker import check_env
+
+from rlmanip import wrappers
+from rlmanip.errors import UsageError
+from rlmanip.experiment import making
+from rlmanip.wrappers.infos import SUCCESS_KEYS
+from rlmanip.wrappers.layers import achieved_goal, check_goal_env, reward_for
+
+STARTS = 400
+MOST_SOLVED = 0.15  # of the starts. In stock Push, one in fourteen is solved by chance
+BATCH = 7  # unlike the size of any vector, so that no mistake is hidden by broadcasting
+
+
+class Subject(NamedTuple):
+    env_id: str
+    arguments: Mapping[str, Any]
+
+    def make(self, **more: Any) -> Any:
+        return making.make_single(self.env_id, {**self.arguments, **more})
+
+
+class FaultError(Exception):
+    """What a check has found."""
+
+
+def passes_gymnasiums_checker(subject: Subject) -> None:
+    with subject.make() as env, warnings.catch_warnings(action="ignore"):
+        check_env(env.unwrapped, skip_render_check=True)
+
+
+def starts_are_not_solved(subject: Subject) -> None:
+    with subject.make() as env:
+        solved = []
+        for seed in range(STARTS):
+            observation, info = env.reset(seed=seed)
+            if not info.keys() & SUCCESS_KEYS:  # some envs say so only after a step
+                observation, *_, info = env.step(
+                    np.zeros(env.action_space.shape, env.action_space.dtype)
+                )
+            goal = observation["desired_goal"]
+            rewards = (
+                reward_for(env, reached, goal, info)
+                for reached in (achieved_goal(observation, info), goal)
+            )
+            flags = (info[key] for key in SUCCESS_KEYS if key in info)
+            solved.append(next(flags) if info.keys() & SUCCESS_KEYS else np.equal(*rewards))
+    if np.mean(solved) > MOST_SOLVED:
+        raise FaultError(f"{np.mean(solved):.0%} of them are: draw goals further from the start")
+
+
+def observation_does_not_hold_the_goal(subject: Subject) -> None:
+    """No linear function of it may give an entry of the goal, or the distance to the goal."""
+    with subject.make() as env:
+        steps = [next(_random_steps(env, seed))[0] for seed in range(STARTS)]
+    if "achieved_goal" not in steps[0]:
+        steps = [step | {"achieved_goal": step["desired_goal"] * 0} for step in steps]
+    seen, achieved, goal = (
+        np.array([np.ravel(step[key]) for step in steps], float)
+        for key in ("observation", "achieved_goal", "desired_goal")
+    )
+    goal, achieved = (rows[:, np.ptp(goal, axis=0) > 1e-6] for rows in (goal, achieved))
+    if not goal.size or seen.shape[1] > STARTS // 4:
+        return  # a fixed goal tells nothing, and so many entries would fit anything
+    distance = np.linalg.norm(goal - achieved, axis=1, keepdims=True)
+    inputs, targets = np.hstack([seen, np.ones((STARTS, 1))]), np.hstack([goal, distance])
+    misfit = (targets - inputs @ np.linalg.lstsq(inputs, targets)[0]).std(axis=0)
+    if (misfit < 0.02 * targets.std(axis=0))[targets.std(axis=0) > 1e-4].any():
+        raise FaultError(
+            "the goal can be read from `observation`, where hindsight would not replace it. "
+            "Observe nothing that depends on the goal, and draw the goal by itself"
+        )
+
+
+def rewards_equal_compute_reward(subject: Subject) -> None:
+    with subject.make() as env:
+        _compare_rewards(env)
+
+
+def a_batch_replays_single_envs(subject: Subject) -> None:
+    envs = making.make_plain(subject.env_id, {**subject.arguments, "max_episode_steps": -1}, BATCH)
+    with contextlib.closing(envs), subject.make(max_episode_steps=-1) as env:
+        actions = np.random.default_rng(0).uniform(-1, 1, (5, *(envs.action_space.shape or ())))
+        batch = [envs.reset(seed=0), *(envs.step(action)[::4] for action in actions)]
+        for index in range(BATCH):
+            single = [env.reset(seed=index), *(env.step(each[index])[::4] for each in actions)]
+            for together, alone in zip(batch, single, strict=True):
+                entries = {**together[1], **together[0]}
+                for key, value in {**alone[1], **alone[0]}.items():
+                    if np.shape(entries[key])[:1] != (BATCH,):
+                        raise FaultError(
+                            f"{key} has shape {np.shape(entries[key])} in {BATCH} envs"
+                        )
+                    if not np.array_equal(entries[key][index], value):
+                        raise FaultError(
+                            f"{key} differs in env {index}. Take random numbers only from `draws`, "
+                            "and compute each row from itself alone, without matrix products"
+                        )
+
+
+def staged_reward_is_pure_and_bounded(subject: Subject) -> None:
+    with wrappers.StagedReward(subject.make()) as env:
+        rewards = _compare_rewards(env)
+    if not -1 <= rewards.min() <= rewards.max() <= 0:
+        raise FaultError("each of `stages` must lie between 0 and 1")
+
+
+def starts_are_physically_sound(subject: Subject) -> None:
+    envs: Any = making.make_plain(subject.env_id, subject.arguments, 100)
+    with contextlib.closing(envs):
+        envs.reset(seed=0)
+        for first, second, depth in envs.batch.sim.overlaps(envs.batch.everyone):
+            if depth > 0.008:
+                raise FaultError(f"{first!r} starts {1000 * depth:.0f} mm inside {second!r}")
+        for action in np.random.default_rng(0).uniform(-1, 1, (20, *envs.action_space.shape)):
+            if (
+                "final_info" in (info := envs.step(action)[4])
+                and info["final_info"]["diverged"].any()
+            ):
+                raise FaultError("the simulation diverges under random actions")
+
+
+FOR_GOAL_ENVS = (
+    passes_gymnasiums_checker,
+    starts_are_not_solved,
+    observation_does_not_hold_the_goal,
+    rewards_equal_compute_reward,
+)
+FOR_TASKS = (
+    a_batch_replays_single_envs,
+    staged_reward_is_pure_and_bounded,
+    starts_are_physically_sound,
+)
+
+
+def audit(env_id: str, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
+    """Yields each claim about the env, with what is wrong, or None."""
+    subject, checks = Subject(env_id, arguments), [*FOR_GOAL_ENVS]
+    checks += FOR_TASKS if making.task_name(env_id) else ()
+    with subject.make() as env:
+        try:
+            check_goal_env(env, "this check", may_be_hidden=True)
+        except ValueError:
+            checks = [passes_gymnasiums_checker]
+    for check in checks:
+        fault = None
+        try:
+            check(subject)
+        except (FaultError, UsageError) as error:
+            fault = str(error)
+        except Exception as error:  # the env's own code can fail in any way
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            fault = f"{type(error).__name__} at {place.filename}:{place.lineno}: {error}"
+        yield check.__name__.replace("_", " ").replace("compute reward", "compute_reward"), fault
+
+
+def _random_steps(env: gymnasium.Env, seed: int) -> Iterator[tuple[Any, ...]]:
+    env.reset(seed=seed)
+    env.action_space.seed(seed)
+    for _ in range(50):
+        yield (step := env.step(env.action_space.sample()))
+        if step[2] or step[3]:
+            return
+
+
+def _compare_rewards(env: gymnasium.Env) -> np.ndarray:
+    steps = [step for seed in range(20) for step in _random_steps(env, seed)]
+    observations, paid, _, _, infos = zip(*steps, strict=True)
+    achieved = np.array(list(map(achieved_goal, observations, infos)))
+    goals = np.array([observation["desired_goal"] for observation in observations])
+    for how, computed in (
+        ("one step", [reward_for(env, *step) for step in zip(achieved, goals, infos, strict=True)]),
+        ("a batch", reward_for(env, achieved, goals, np.array(infos))),
+    ):
+        if np.shape(computed) != np.shape(paid):
+            raise FaultError(
+                f"for {how} at a time, {len(paid)} steps give {np.shape(computed)} rewards"
+            )
+        if len(wrong := np.flatnonzero(~np.isclose(computed, paid, rtol=1e-5, atol=1e-6))):
+            raise FaultError(
+                f"step paid {paid[wrong[0]]}, but for {how} it gives {computed[wrong[0]]}"
+            )
+    return np.array(paid)
