@@ -96,14 +96,17 @@ STAGED = NO_TASK_KNOWLEDGE | dict(
     total_timesteps=60_000, learning_starts=2000, updates_per_step=0.25, relabel_share=0.5,
     idle_weight=0.05, imitation_coef=0.0, q_lr=3e-3, policy_lr=3e-3, initial_gamma=0.75,
     gamma=0.93, pessimism=0.5, exploration_noise=0.3, noise_correlation=0.5,
-    reward="staged", episode_steps=25,
+    reward="staged",
 )
+HELPED = dict(curriculum="thesis", episode_steps=25)
 BY_TASK: dict[str, dict[str, Any]] = {
     "Reach": dict(total_timesteps=5000, learning_starts=300, episode_steps=10, gamma=0.8),
-    "Push": dict(total_timesteps=70_000, curriculum="thesis"),
-    "PickAndPlace": dict(total_timesteps=50_000, curriculum="thesis", initial_gamma=0.9),
-    "Valve": dict(total_timesteps=30_000, curriculum="thesis", initial_gamma=0.9, idle_weight=0.2),
-    "ValveGrasped": dict(total_timesteps=20_000, initial_gamma=0.9),
+    "Push": HELPED | dict(total_timesteps=70_000),
+    "PickAndPlace": HELPED | dict(total_timesteps=50_000, initial_gamma=0.9),
+    "Valve": HELPED | dict(total_timesteps=30_000, initial_gamma=0.9, idle_weight=0.2),
+    "ValveRandomized": HELPED | dict(total_timesteps=50_000, initial_gamma=0.9, idle_weight=0.2),
+    "ValveMultiTurn": HELPED | dict(total_timesteps=200_000, initial_gamma=0.9, episode_steps=60),
+    "ValveGrasped": dict(total_timesteps=20_000, initial_gamma=0.9, episode_steps=25),
     "Slide": dict(  # a strike is early and must be precise: short episodes, and little noise
         total_timesteps=500_000, curriculum="thesis", episode_steps=14, num_envs=64,
         updates_per_step=3 / 32, relabel_share=0.25, idle_weight=0.1, q_lr=2e-3, policy_lr=1.5e-3,

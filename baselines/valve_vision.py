@@ -62,8 +62,8 @@ class Estimator(nn.Module):
         width = self.look(pictures).shape[1] + own.shape[1]
         for _ in range(args.num_layers):
             self.head.extend([nn.Linear(width, width := args.hidden_size), nn.ReLU()])
-        for layer in (*self.eye[::2], *self.head[::2]):
-            nn.init.kaiming_normal_(layer.weight)
+        for weight in (parameter for parameter in self.parameters() if parameter.ndim > 1):
+            nn.init.kaiming_normal_(weight)
         self.head.append(nn.Linear(width, outputs))
 
     def look(self, pictures: Tensor) -> Tensor:

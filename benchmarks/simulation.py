@@ -16,7 +16,7 @@ from rlmanip import wrappers
 from stock import TASKS, make_stock
 from tables import print_table
 
-ALL_TASKS = (*TASKS, "Valve", "ValveGrasped")
+ALL_TASKS = (*TASKS, "Valve", "ValveGrasped", "ValveMultiTurn", "ValveRandomized")
 STACKS = (
     (),
     ("SparseReward",),
@@ -187,3 +187,26 @@ def wrapped(threads: int) -> None:
 
     header = ["Wrappers", "`make`", "256 envs"]
     print_table("PickAndPlace under wrappers, random actions, steps per second", header, rows())
+
+
+def pixels(threads: int) -> None:
+    def stock_frames(size: int) -> float:
+        """Gymnasium-Robotics's own rendering, of as many frames."""
+        env = make_stock("PickAndPlace", render_mode="rgb_array", width=size, height=size)
+        env.reset()
+        env.render()
+        return 1000 / float(
+            milliseconds(lambda: [env.step(np.zeros(4)), env.render(), env.render()])
+        )
+
+    def rows() -> Rows:
+        for size, depth in ((64, False), (84, False), (84, True), (256, False)):
+            arguments: Any = {"image_size": size, "depth": depth}
+            own = [ours("ValvePixels", count, threads, **arguments) for count in (None, 32)]
+            for env in own:
+                env.reset()  # the first picture loads OpenGL
+            speeds = list(map(rate, own))
+            yield [f"{size}{', depth' * depth}", *compared(stock_frames(size), *speeds)]
+
+    header = ["Pixels", "gymnasium-robotics", "`make`", "32 envs"]
+    print_table("Two pictures a step, steps per second", header, rows())

@@ -7,6 +7,7 @@ import sys
 
 import tyro
 
+import commands
 import learners
 import simulation
 
@@ -18,11 +19,13 @@ SECTIONS = {
         simulation.overheads,
         simulation.set_up,
         simulation.wrapped,
+        simulation.pixels,
         learners.replay,
         learners.clients,
         learners.neural,
         learners.tabular,
         learners.planners,
+        commands.commands,
     )
 }
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 from types import SimpleNamespace
+from typing import Any
 
 import gymnasium
 import mujoco
@@ -18,5 +19,5 @@ _joint_types = SimpleNamespace(**{k: int(v) for k, v in mujoco.mjtJoint.__member
 mujoco_utils.mujoco = SimpleNamespace(**vars(mujoco) | {"mjtJoint": _joint_types})
 
 
-def make_stock(task: str, dense: bool = False) -> gymnasium.Env:
-    return gymnasium.make(f"Fetch{task}{'Dense' if dense else ''}-v4")
+def make_stock(task: str, dense: bool = False, **arguments: Any) -> gymnasium.Env:
+    return gymnasium.make(f"Fetch{task}{'Dense' if dense else ''}-v4", **arguments)

@@ -1,13 +1,13 @@
-"""Makes the pictures in docs/images. The animation shows a policy that PPO has trained.
+"""Makes the pictures in docs/images. The animation shows the valve policy that ships.
 
-python baselines/ppo_continuous.py --run-dir runs/valve && python docs/pictures.py runs/valve
+python docs/pictures.py
 """
 
 import itertools
-import sys
 from pathlib import Path
 
 import gymnasium
+import numpy as np
 from PIL import Image
 
 import rlmanip
@@ -26,10 +26,29 @@ def frames(task: str, policy_path: str | None, seed: int, count: int) -> list[Im
         )
 
 
+def camera_views() -> Image.Image:
+    """The head camera over the wrist camera, at every fourth step of the expert's episode."""
+    with gymnasium.make("RLManip/FetchValvePixels-v0") as env:
+        expert, seen = rlmanip.expert(env), [env.reset(seed=1)[0]]
+        for _ in range(16):
+            seen.append(env.step(expert(seen[-1]))[0])
+    rows = [np.hstack([each[key] for each in seen[::4]]) for key in ("head_image", "wrist_image")]
+    return Image.fromarray(np.vstack(rows).repeat(2, axis=0).repeat(2, axis=1))
+
+
 if __name__ == "__main__":
-    for task in ("Reach", "Push", "Slide", "PickAndPlace", "Valve", "ValveGrasped"):
+    valves = ("Valve" + kind for kind in ("", "Grasped", "MultiTurn", "Randomized"))
+    for task in ("Reach", "Push", "Slide", "PickAndPlace", *valves):
         frames(task, None, seed=4, count=1)[0].save(IMAGES / f"Fetch{task}.jpg", quality=88)
-    film = [frame for seed in (0, 1, 2, 3) for frame in frames("Valve", sys.argv[1], seed, 24)]
+    camera_views().save(IMAGES / "FetchValvePixels.png")
+    with gymnasium.make("RLManip/Docking-v0", render_mode="rgb_array") as docking:
+        docking.reset(seed=1)
+        Image.fromarray(docking.render()).save(IMAGES / "Docking.png")
+    film = [
+        frame
+        for seed in (0, 1, 2, 3)
+        for frame in frames("Valve", "RLManip/FetchValve-v0", seed, 24)
+    ]
     palette = film[10].quantize(255)
     first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in film)
     first.save(IMAGES / "valve.gif", save_all=True, append_images=rest, duration=70, loop=0)

@@ -59,6 +59,8 @@ class TaskEnv:
 
     def __init__(self, task: str, num_envs: int, num_threads: int, arguments: Mapping[str, Any]):
         task_class: type[Task] = pkgutil.resolve_name(task)
+        if not (isinstance(task_class, type) and issubclass(task_class, Task)):
+            raise ValueError(f"{task} is not a subclass of rlmanip.Task")
         own = [field.name for field in dataclasses.fields(task_class)]
         shared = [field.name for field in dataclasses.fields(Settings)]
         check_names("argument", arguments.keys() - {"horizon"}, own + shared[1:])

@@ -115,8 +115,8 @@ class EpisodeBatch:
         start = defaults | self.task.sample_start(draws, given) | given
         if not self.has_started:
             check_rows("sample_start", start, len(ids))
-            if np.shape(start.get("goal"))[1:] != self.goal.shape[1:]:
-                size = self.goal.shape[1]
+            size = len(self.goal.T)
+            if "goal" not in start or len(start["goal"].T) != size:
                 raise ValueError(
                     f"sample_start must give a 'goal' of {size} numbers, as is achieved"
                 )

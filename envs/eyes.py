@@ -19,7 +19,7 @@ class Eyes:
     def __init__(self, batch: EpisodeBatch, cameras: Cameras):
         self._batch, self._cameras, size = batch, cameras, cameras.size
         self._canvas: Canvas | None = None
-        self.spaces = {}
+        self.spaces: dict[str, spaces.Box] = {}
         for name in cameras.names:
             self.spaces[f"{name}_image"] = spaces.Box(0, 255, (size, size, 3), np.uint8)
             if cameras.has_depth:

@@ -12,6 +12,7 @@ from hatchling.builders.wheel import WheelBuilder
 
 from helpers import ROOT, SPARSE_IDS, PointEnv, python
 from rlmanip.cli import main
+from rlmanip.wrappers import StartStateCurriculum
 
 PAGE = (ROOT / "docs/own_task.md").read_text(encoding="utf-8")
 TUTORIAL = re.search(r"```python notest\n(.*?)```", PAGE, re.DOTALL)[1]
@@ -86,6 +87,15 @@ def test_check_names_a_tasks_mistake(right, wrong, message, tmp_path, monkeypatc
     with pytest.raises(SystemExit) as stop:
         main(["check", f"{name}:{name}/Drawer-v0"])
     assert re.search(message, capsys.readouterr().out + str(stop.value.code))
+
+
+def test_a_curriculum_that_the_task_cannot_give_is_refused_at_once(tmp_path, monkeypatch):
+    (tmp_path / "plain_drawer.py").write_text(TUTORIAL.replace("drawer:", "plain_drawer:"))
+    monkeypatch.syspath_prepend(tmp_path)
+    env = gymnasium.make("plain_drawer:Lab/DrawerDense-v0")
+    for kind, method in (("thesis", "ready_pose"), ("reverse", "expert")):
+        with pytest.raises(ValueError, match=f"needs Drawer to define {method}"):
+            StartStateCurriculum(env, kind)
 
 
 class Bonus(PointEnv):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rlmanip.envs.curriculum import Curriculum
+from rlmanip.envs.task import Task
 from rlmanip.wrappers.base import GoalWrapper
 from rlmanip.wrappers.layers import AnyEnv
 
@@ -24,7 +25,14 @@ class StartState(GoalWrapper):
     ):
         super().__init__(env, kind=kind, episodes=episodes, probability=probability)
         batch = self._task_env().batch
-        batch.curriculum = Curriculum(kind, episodes, probability, np.zeros(len(batch.everyone)))
+        curriculum = Curriculum(kind, episodes, probability, np.zeros(len(batch.everyone)))
+        task, methods = (
+            type(batch.task),
+            ("expert",) if kind == "reverse" else ("ready_pose", "ease"),
+        )
+        if all(getattr(task, name) is getattr(Task, name) for name in methods):
+            raise ValueError(f"the {kind} curriculum needs {task.__name__} to define {methods[0]}")
+        batch.curriculum = curriculum
 
     @property
     def curriculum(self) -> Curriculum:

@@ -17,7 +17,7 @@ def numeric_entries(info: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """The numbers in a vector env's info, without its masks."""
     entries = {}
     for key, values in info.items():
-        if key.startswith("_") or not isinstance(values, np.ndarray):
+        if not isinstance(key, str) or key.startswith("_") or not isinstance(values, np.ndarray):
             continue
         if values.dtype.kind in "biuf":
             entries[key] = values

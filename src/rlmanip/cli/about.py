@@ -13,12 +13,11 @@ def list_envs() -> None:
     """List the ids, with their spaces and horizons."""
     rows = []
     for env_id, spec in gymnasium.registry.items():
-        if spec.namespace == "RLManip" and not spec.name.endswith("Dense"):
+        if spec.namespace == "RLManip":
             with gymnasium.make(env_id) as env:
                 sizes = map(_describe, (env.observation_space, env.action_space))
                 rows.append([env_id, *sizes, spec.max_episode_steps])
     print(markdown_table(["Id", "Observation", "Action", "Horizon"], rows))
-    print("\nEach Fetch id has a twin with a dense reward, such as RLManip/FetchValveDense-v0.")
 
 
 def print_baseline(name: str, /) -> None:

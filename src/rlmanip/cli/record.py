@@ -71,7 +71,8 @@ def _episodes(
     rng, space = np.random.default_rng([seed, 1]), envs.single_action_space
     for first_seed in itertools.count(seed, envs.num_envs):
         observation, outcomes = restart(act, envs, first_seed), OutcomeReader(envs)
-        seen, steps = [_entries(observation)], []
+        seen = [_entries(observation)]
+        steps: list[dict[str, np.ndarray]] = []
         lengths, playing = np.zeros(envs.num_envs, int), np.ones(envs.num_envs, bool)
         while playing.any() and len(steps) < LONGEST_EPISODE:
             action = act(observation)

@@ -74,7 +74,10 @@ def settings(flags: tuple[str, ...]) -> list[list[str]]:
         if name in choices or name in _SET_BY_THE_SWEEP:
             raise UsageError(f"--flags may not set {name}, which is set already")
         choices[name] = [(name, value.strip()) for value in values.split(",") if value.strip()]
-    return [_words(dict(each)) for each in itertools.product(*map(choices.get, sorted(choices)))]
+    return [
+        _words(dict(each))
+        for each in itertools.product(*(choices[name] for name in sorted(choices)))
+    ]
 
 
 def _words(setting: dict[str, str]) -> list[str]:

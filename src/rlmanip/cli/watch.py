@@ -51,6 +51,6 @@ def video(flags: OmitArgPrefixes[Video]) -> None:
         frames = itertools.chain.from_iterable(episode_frames(act, env, seed) for seed in seeds)
         try:
             write_video(frames, env.metadata.get("render_fps", 30), path)
-        except (RuntimeError, gymnasium.error.Error) as error:
-            raise UsageError(f"cannot render this env: {error}") from None
+        except (ImportError, RuntimeError, gymnasium.error.Error) as error:
+            raise UsageError(f"cannot film this env: {error}") from None
     print(f"Saved {path}")

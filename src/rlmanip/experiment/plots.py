@@ -31,7 +31,7 @@ def plot_comparison(curves: Sequence[Curve], x_label: str) -> Figure:
     for env_id, axes in panels.items():
         axes.set_title(env_id, parse_math=False)
         for text in axes.legend(
-            axes.lines, [line.get_label() for line in axes.lines], fontsize=8
+            axes.lines, [str(line.get_label()) for line in axes.lines], fontsize=8
         ).texts:
             text.set_parse_math(False)
     return figure

@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium
 import imageio.v2 as imageio
 
+from rlmanip.errors import import_extra
 from rlmanip.experiment.evaluation import restart
 from rlmanip.experiment.folder import write_atomically
 
@@ -29,6 +30,9 @@ def write_video(frames: Iterable[Any], fps: float, path: Path) -> None:
     options: Any = (
         {"duration": 1000 / fps, "loop": 0} if is_gif else {"fps": fps, "macro_block_size": 2}
     )
+
+    if not is_gif:
+        import_extra("imageio_ffmpeg", "tabular")
 
     def write(to: Path) -> None:
         with imageio.get_writer(to, **options) as writer:
