@@ -83,7 +83,7 @@ RLMANIP_ENVS = dict(
 BY_TASK: dict[str, dict[str, Any]] = {
     "Valve": dict(total_timesteps=400_000, curriculum="thesis", episode_steps=25),
     "ValveRandomized": dict(total_timesteps=600_000, curriculum="thesis", episode_steps=25),
-    "ValveMultiTurn": dict(total_timesteps=3_000_000, curriculum="thesis", episode_steps=60),
+    "ValveMultiTurn": dict(total_timesteps=800_000, curriculum="thesis", episode_steps=60),
     "ValveGrasped": dict(total_timesteps=150_000, episode_steps=25),
     "Reach": dict(
         total_timesteps=40_000, episode_steps=10, num_steps=10, num_minibatches=2, update_epochs=4,

@@ -254,6 +254,7 @@ def test_named_slices_equal_the_simulators_values(env_id, physics):
             expected["spoke_alignment"] = [
                 f(4 * (stem.qpos[0] - bearing)) for f in (np.sin, np.cos)
             ]
+            expected["stem_distance"] = np.hypot(*(grip.xpos - handle.xpos)[:2])
         if "Randomized" in env_id:
             sizes = env.unwrapped.get_state()["fields"]["geom_size"][0]
             radius, half_length, _ = sizes[model.geom("valve:handle").id]

@@ -53,25 +53,27 @@ class ValveMultiTurn(Valve):
     def observe(self, sim: Physics, robot: Robot) -> Arrays:
         seen = super().observe(sim, robot)
         return seen | {
-            "spoke_alignment": sine_and_cosine(4 * (seen["valve_angle"] - _bearing(seen)))
+            "spoke_alignment": sine_and_cosine(4 * (seen["valve_angle"] - _bearing(seen))),
+            "stem_distance": length(seen["valve_offset"][:, :2])[:, None],
         }
 
     def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
         """To reach the wheel is to have the fingers between its spokes, away from the stem."""
-        offset = seen["valve_offset"]
-        aside = length(offset[:, :2]) - self._crank
+        aside = seen["stem_distance"][:, 0] - self._crank
         return super().stage_features(seen, robot) | {
-            "reach_distance": np.hypot(aside, offset[:, 2])
+            "reach_distance": np.hypot(aside, seen["valve_offset"][:, 2]),
+            "finger_gap": seen["finger_positions"].sum(axis=1),
         }
 
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
         """These favour walking the wheel round. Twisting it pays at first, and is a dead end that
-        learners do not leave, so a wound-up wrist counts as not being in place.
+        learners do not leave, so a wound-up wrist or open fingers count as not being in place.
         """
         left = np.abs(goal - achieved)[..., 0]
-        astray = features("reach_distance") + 0.05 * np.abs(features("gripper_yaw"))
+        wound = np.abs(features("gripper_yaw"))
+        astray = features("reach_distance") + 0.05 * wound + features("finger_gap")
         return {
-            "reach": saturate(np.maximum(astray - 0.03, 0), 0.3),
+            "reach": saturate(np.maximum(astray - 0.02, 0), 0.3),
             "move": 0.9 * np.minimum(left / self.angle_limit, 1) + 0.1 * saturate(left, 0.5),
         }
 
