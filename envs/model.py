@@ -40,7 +40,7 @@ def scene_spec(task: Task) -> mujoco.MjSpec:
         spec.delete(decoration)
     spec.equalities[0].data[:7] = (0, 0, 0, 0, 0, 0, 1)  # welds the gripper right on its target
     task.build_scene(spec)
-    return spec
+    return spec.copy()  # which drops the warning that `Task.build_scene` keeps quiet
 
 
 def fix_body(spec: mujoco.MjSpec) -> None:

@@ -85,9 +85,14 @@ class Task(ABC):
 
     def build_scene(self, spec: mujoco.MjSpec) -> None:
         """Add objects to the stock scene."""
-        spec.attach(
-            mujoco.MjSpec.from_string(self.scene), prefix="", frame=spec.worldbody.add_frame()
-        )
+        scene, handler = mujoco.MjSpec.from_string(self.scene), mujoco.get_mju_user_warning()
+        # Without a prefix, names stay the author's. MuJoCo then warns, on screen and in a log
+        # file, that the model may not save as XML, which we never do.
+        mujoco.set_mju_user_warning(lambda _: None)
+        try:
+            spec.attach(scene, prefix="", frame=spec.worldbody.add_frame())
+        finally:
+            mujoco.set_mju_user_warning(handler)
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:  # noqa: B027
         """Adjust the shapes and contact pairs that fast physics derived from the scene."""

@@ -59,7 +59,7 @@ def test_actions_are_clipped_and_left_unchanged():
         (VALVE, {"object_position": (1.3, 0.7, 0.5)}, "Unknown reset option"),
         (VALVE, {"goal": 100}, "goal .* out of reach"),
         (VALVE, {"goal": np.nan}, "goal .* out of reach"),
-        (VALVE, {"goal": 4, "valve_angle": -4}, "more than a full turn"),
+        (VALVE, {"goal": 4, "valve_angle": -4}, "out of reach: over 6.28"),
         (VALVE, {"goal": [1, 2]}, "shape"),
         (VALVE, {"goal": "north"}, "numbers"),
         (VALVE, {"valve_position": (3, 0.75, 0.53)}, "valve_position .* out of reach"),

@@ -19,7 +19,11 @@ from rlmanip.wrappers import vector
 from rlmanip.wrappers.sb3 import make_vec_env
 
 REACH = "RLManip/FetchReach-v0"
-SMALL = {"policy_kwargs": {"net_arch": [32]}, "device": "cpu", "seed": 0}
+
+
+def small():
+    """New each time, because Stable-Baselines3 writes into `policy_kwargs`."""
+    return {"policy_kwargs": {"net_arch": [32]}, "device": "cpu", "seed": 0}
 
 
 def her(env, **buffer_arguments):
@@ -30,7 +34,7 @@ def her(env, **buffer_arguments):
         learning_starts=110,
         replay_buffer_class=sb3.HerReplayBuffer,
         replay_buffer_kwargs=buffer_arguments,
-        **SMALL,
+        **small(),
     )
 
 
@@ -94,7 +98,7 @@ def test_sb3_ppo_learns_with_normalisation_evaluation_and_a_logged_success_rate(
 
     envs = make(32, monitor_dir=tmp_path / "new", env_kwargs={"max_episode_steps": 10})
     settings = {"n_steps": 20, "batch_size": 320, "learning_rate": 5e-3, "gamma": 0.8}
-    model = sb3.PPO("MlpPolicy", envs, **settings, **SMALL)
+    model = sb3.PPO("MlpPolicy", envs, **settings, **small())
     model.set_logger(logger.configure(str(tmp_path), ["csv"]))
     evaluation = callbacks.EvalCallback(make(20), n_eval_episodes=20, eval_freq=400, verbose=0)
     model.learn(32 * 400, evaluation)

@@ -159,7 +159,8 @@ def test_helped_starts_are_sound_unsolved_and_quicker_to_solve(env_id, kind):
         assert max((depth for *_, depth in batch.sim.overlaps(batch.everyone)), default=0) < 0.004
     staged, rewards = vector.StagedReward(plain), []
     for start, info in (plain.reset(seed=0), envs.reset(seed=0)):
-        rewards.append(staged.compute_reward(start["achieved_goal"], start["desired_goal"], info))
+        achieved = (info if "Pixels" in env_id else start)["achieved_goal"]
+        rewards.append(staged.compute_reward(achieved, start["desired_goal"], info))
     assert rewards[1].mean() > rewards[0].mean()
     if "Slide" in env_id and kind != "reverse":
         return  # its expert backs away from the puck, for a run-up

@@ -59,22 +59,10 @@ def starts_are_not_solved(subject: Subject) -> None:
 
 
 def observation_does_not_hold_the_goal(subject: Subject) -> None:
-    """No linear function of it may give an entry of the goal, or the distance to the goal."""
     with subject.make() as env:
+        starts = [env.reset(seed=seed)[0] for seed in range(STARTS)]
         steps = [next(_random_steps(env, seed))[0] for seed in range(STARTS)]
-    if "achieved_goal" not in steps[0]:
-        steps = [step | {"achieved_goal": step["desired_goal"] * 0} for step in steps]
-    seen, achieved, goal = (
-        np.array([np.ravel(step[key]) for step in steps], float)
-        for key in ("observation", "achieved_goal", "desired_goal")
-    )
-    goal, achieved = (rows[:, np.ptp(goal, axis=0) > 1e-6] for rows in (goal, achieved))
-    if not goal.size or seen.shape[1] > STARTS // 4:
-        return  # a fixed goal tells nothing, and so many entries would fit anything
-    distance = np.linalg.norm(goal - achieved, axis=1, keepdims=True)
-    inputs, targets = np.hstack([seen, np.ones((STARTS, 1))]), np.hstack([goal, distance])
-    misfit = (targets - inputs @ np.linalg.lstsq(inputs, targets)[0]).std(axis=0)
-    if (misfit < 0.02 * targets.std(axis=0))[targets.std(axis=0) > 1e-4].any():
+    if _tells_the_goal(starts) or _tells_the_goal(steps):
         raise FaultError(
             "the goal can be read from `observation`, where hindsight would not replace it. "
             "Observe nothing that depends on the goal, and draw the goal by itself"
@@ -163,9 +151,27 @@ def audit(env_id: str, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str 
         yield check.__name__.replace("_", " ").replace("compute reward", "compute_reward"), fault
 
 
+def _tells_the_goal(observations: list[dict[str, Any]]) -> bool:
+    """Whether a linear function of `observation` gives an entry of the goal, or its distance."""
+
+    def rows(key: str) -> np.ndarray:
+        return np.array([np.ravel(each[key]) for each in observations], float)
+
+    seen, goal = rows("observation"), rows("desired_goal")
+    achieved = rows("achieved_goal") if "achieved_goal" in observations[0] else 0 * goal
+    varies = np.ptp(goal, axis=0) > 1e-6
+    if not varies.any() or seen.shape[1] > len(seen) // 4:
+        return False  # a fixed goal tells nothing, and so many entries would fit anything
+    distance = np.linalg.norm((goal - achieved)[:, varies], axis=1)
+    inputs = np.column_stack([seen, np.ones(len(seen))])
+    targets = np.column_stack([goal[:, varies], distance])
+    misfit = (targets - inputs @ np.linalg.lstsq(inputs, targets)[0]).std(axis=0)
+    return bool(((misfit < 0.02 * targets.std(axis=0)) & (targets.std(axis=0) > 1e-4)).any())
+
+
 def _random_steps(env: gymnasium.Env, seed: int) -> Iterator[tuple[Any, ...]]:
     env.reset(seed=seed)
-    env.action_space.seed(seed)
+    env.action_space.seed(STARTS + seed)  # with one seed, the first action would tell the goal
     for _ in range(50):
         yield (step := env.step(env.action_space.sample()))
         if step[2] or step[3]:
