@@ -16,6 +16,7 @@ _FETCH = ("Reach", "Push", "PickAndPlace", "Slide", "Valve", "ValveGrasped")
 TASKS = {
     "ppo_continuous": (*_FETCH, "ValveMultiTurn", "ValveRandomized"),
     "td3_her": _FETCH,
+    "valve_vision": ("ValvePixels",),
     "ppo_discrete": ("CartPole-v1",),
     "reinforce": ("CartPole-v1", "Reach"),
     "cacla": ("InvertedPendulum-v5", "Reach", "ValveGrasped"),
@@ -24,7 +25,8 @@ TASKS = {
     "actor_critic": ("FrozenLake-v1", "CliffWalking-v1"),
 }
 # Success rates, or mean returns. FrozenLake's is 3 points under the optimum for its 100 steps.
-MARKS = {"Slide": 0.9, "ValveMultiTurn": 0.9, "CartPole-v1": 475, "InvertedPendulum-v5": 950}
+MARKS = {"Slide": 0.9, "ValveMultiTurn": 0.9, "ValvePixels": 0.9}
+MARKS |= {"CartPole-v1": 475, "InvertedPendulum-v5": 950}
 MARKS |= {"FrozenLake-v1": 0.714, "CliffWalking-v1": -17, "MountainCar-v0": -110}
 
 

@@ -1,5 +1,7 @@
 """The two goal rewards. Envs and wrappers share them, so that they agree to the last bit."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,12 +13,14 @@ DENSE_BOUNDS = (-np.inf, 0.0)
 
 def goal_distance(achieved_goal: ArrayLike, desired_goal: ArrayLike) -> np.ndarray:
     """Euclidean distance over the last axis, in float64 whatever the goals' type."""
-    achieved, desired = np.asarray(achieved_goal, np.float64), np.asarray(desired_goal, np.float64)
+    achieved, desired = np.asarray(achieved_goal), np.asarray(desired_goal)
     if not achieved.ndim or achieved.shape[-1:] != desired.shape[-1:]:
         raise ValueError(
             f"goals must be vectors of one size, not of shapes {achieved.shape} and {desired.shape}"
         )
-    return length(achieved - desired)
+    # NumPy is slow along a short last axis. Under 8 entries, it sums alike in either order.
+    order: Any = "F" if achieved.shape[-1] < 8 else "C"
+    return length(np.subtract(achieved, desired, dtype=np.float64, order=order))
 
 
 def sparse_reward(distance: np.ndarray, tolerance: float) -> np.ndarray:

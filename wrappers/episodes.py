@@ -70,7 +70,7 @@ class EpisodeRecorder:
         truncated: Any,
         info: dict[str, Any],
     ) -> list[np.ndarray]:
-        """Record one step, and return the episodes that are over."""
+        """Record one step, and return the episodes that are over. An array holds one or more."""
         if observation["achieved_goal"] is next_observation["achieved_goal"]:
             raise ValueError("the observations before and after the step are one array: copy it")
         before, after = self._observed(observation), self._observed(next_observation)
@@ -138,14 +138,14 @@ class EpisodeRecorder:
                 self._open = as_records(columns, axes=2)
 
     def _close(self, mask: np.ndarray) -> list[np.ndarray]:
-        episodes = []
-        for index in np.flatnonzero(mask & (self._lengths > 0)):
-            steps = np.arange(self._lengths[index] + 1)
-            episode = self._open[index].take(steps)
-            episode["step/index"], episode["step/left"] = steps, steps[::-1]
-            episodes.append(episode)
-            self._lengths[index] = 0
-        return episodes
+        ids = np.flatnonzero(mask & (self._lengths > 0))
+        if not len(ids):
+            return []
+        counts, self._lengths[ids] = self._lengths[ids] + 1, 0
+        index = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        records = self._open.take(np.repeat(ids * self._open.shape[1], counts) + index)
+        records["step/index"], records["step/left"] = index, np.repeat(counts - 1, counts) - index
+        return [records]
 
     def _observed(self, observation: Mapping[str, Any]) -> Columns:
         return {

@@ -69,8 +69,8 @@ class HerReplayBuffer:
         Resets need no call. The reward is not kept, because `sample` computes it anew.
         """
         step = observation, action, next_observation, terminated, truncated, info
-        for episode in self._recorder.add(*step):
-            self._store(episode)
+        for episodes in self._recorder.add(*step):
+            self._store(episodes[-self._ring.capacity :])
 
     def sample(self, batch_size: int, env: AnyEnv) -> Transitions:
         """Random steps. Rewards and terminations are those of `env` and all its wrappers."""
@@ -105,21 +105,22 @@ class HerReplayBuffer:
         rows = places.astype(np.int64)
         return rows[places - rows < self._weights.take(rows)]
 
-    def _store(self, episode: np.ndarray) -> None:
-        achieved = episode["observation/achieved_goal"].astype(float)
-        away = np.abs(achieved - achieved[-1]).reshape(len(achieved), -1).max(axis=1) > _STILL
-        moves_on = np.logical_or.accumulate(away[-2::-1])[::-1]  # in this step or a later one
-        rows = self._ring.store(episode)
-        self._weigh(rows, np.where(moves_on, 1.0, self._idle_weight))
-        # Neither a first record nor the oldest one has an observation before it.
-        for row in (rows[0] - 1, self._ring.oldest):
-            self._weigh(np.array([row]), 0.0)
+    def _store(self, records: np.ndarray) -> None:
+        achieved = records["observation/achieved_goal"].reshape(len(records), -1).astype(float)
+        last = np.arange(len(records)) + records["step/left"]
+        is_away = np.abs(achieved - achieved[last]).max(axis=1) > _STILL  # from where it ends
+        earlier = np.cumsum(is_away) - is_away
+        moves_on = np.roll(earlier[last] > earlier, 1)  # in the step to this record, or a later one
+        weights = np.where(moves_on, 1.0, self._idle_weight)
+        # Neither an episode's first record nor the oldest one has an observation before it.
+        self._weigh(self._ring.store(records), weights * (records["step/index"] > 0))
+        self._weigh(np.array([self._ring.oldest]), 0.0)
 
     def _weigh(self, rows: np.ndarray, weights: ArrayLike) -> None:
         old, self._weights[rows] = self._weights[rows], weights
         new = self._weights[rows]
         self._steps += int(np.count_nonzero(new) - np.count_nonzero(old))
-        self._total_weight += sum(new.tolist()) - sum(old.tolist())
+        self._total_weight += float(new.sum(dtype=float) - old.sum(dtype=float))
 
 
 class Relabel(GoalWrapper):
@@ -171,7 +172,9 @@ class Relabel(GoalWrapper):
         self._observation = {key: np.array(values) for key, values in observation.items()}
         return result
 
-    def _hand_out(self, episodes: list[np.ndarray]) -> None:
+    def _hand_out(self, ended: list[np.ndarray]) -> None:
         self.episodes = []
-        for rows in map(self._ring.store, episodes):
-            self.episodes += [self._ring.relabel(rows, self.env) for _ in range(self._copies)]
+        for records in ended:
+            for episode in np.split(records, np.flatnonzero(records["step/index"] == 0)[1:]):
+                rows = self._ring.store(episode)[1:]
+                self.episodes += [self._ring.relabel(rows, self.env) for _ in range(self._copies)]

@@ -56,14 +56,15 @@ class EpisodeRing:
     def oldest(self) -> int:
         return (self.written - len(self)) % self.capacity
 
-    def store(self, episode: np.ndarray) -> np.ndarray:
-        """Overwrite the oldest records with `episode`, and return the rows of its steps."""
-        if episode.dtype != self._records.dtype:
-            self._lay_out(require_fields(self._records[: len(self)], episode.dtype))
-        rows = np.arange(self.written, self.written + len(episode)) % self.capacity
-        as_bytes(self._records)[rows] = as_bytes(episode)
-        self.written += len(episode)
-        return rows[1:]
+    def store(self, records: np.ndarray) -> np.ndarray:
+        """Overwrite the oldest records with these, at most `capacity`, and return their rows."""
+        if records.dtype != self._records.dtype:
+            self._lay_out(require_fields(self._records[: len(self)], records.dtype))
+        rows = np.arange(self.written, self.written + len(records)) % self.capacity
+        as_bytes(self._records)[rows] = as_bytes(records)
+        self._goals[rows] = records[_ACHIEVED]
+        self.written += len(records)
+        return rows
 
     def relabel(self, rows: np.ndarray, env: AnyEnv) -> Transitions:
         """The steps that led to `rows`, with new goals, scored by `env`."""
@@ -72,25 +73,20 @@ class EpisodeRing:
         before = {key: earlier[name] for key, name in fields["observation"]}
         after = {key: step[name] for key, name in fields["observation"]}
         info = InfoBatch({key: step[name] for key, name in fields["info"]}, len(rows))
-        achieved, goal, terminated = (
-            after["achieved_goal"],
-            after["desired_goal"],
-            step["step/terminated"],
-        )
+        achieved, terminated = after["achieved_goal"], step["step/terminated"]
 
         coin, spread = self.rng.random((2, len(rows)))
         is_relabelled = coin < self._relabel_share
         if np.count_nonzero(terminated):  # an end that the real goal did not cause still stands
-            by_goal = _ends_at(env, achieved, goal, info)
+            by_goal = _ends_at(env, achieved, after["desired_goal"], info)
             if by_goal is None:
                 by_goal = as_columns(step).get("step/success", False)
             terminated &= ~(is_relabelled & by_goal)
 
-        chosen = is_relabelled.nonzero()[0]
-        sources = self._goal_rows(rows, step, coin, spread).take(chosen)
-        goal[chosen] = before["desired_goal"][chosen] = records.take(sources, mode="wrap")[
-            _ACHIEVED
-        ]
+        goal = self._goals.take(self._goal_rows(rows, step, coin, spread), axis=0, mode="wrap")
+        real = (~is_relabelled).nonzero()[0]
+        for observation, goals in ((before, goal.copy()), (after, goal)):
+            goals[real], observation["desired_goal"] = observation["desired_goal"][real], goals
         reward = _for_each(functools.partial(reward_for, env), achieved, goal, info)
         if (at_goal := _ends_at(env, achieved, goal, info)) is not None:
             terminated |= is_relabelled & at_goal
@@ -110,6 +106,9 @@ class EpisodeRing:
     def _lay_out(self, records: np.ndarray) -> None:
         self._records = np.zeros(self.capacity, records.dtype)
         self._records[: len(records)] = records
+        # The achieved goals once more, packed, so that drawing one seldom misses the cache.
+        self._goals = np.zeros(self.capacity, records.dtype["observation/desired_goal"])
+        self._goals[: len(records)] = records[_ACHIEVED]
         self._fields = {"observation": [], "info": [], "step": []}
         for name in as_columns(records):
             kind, _, key = name.partition("/")
