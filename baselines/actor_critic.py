@@ -9,7 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from rlmanip.experiment.flags import limited, main, with_defaults
-from rlmanip.experiment.tabular import TabularFlags, TabularRun, env_kind, times_seen
+from rlmanip.experiment.tabular import TabularRun, env_kind, times_seen
+from rlmanip.experiment.tabular_flags import TabularFlags
 
 
 @dataclass
@@ -53,10 +54,8 @@ def action_chances(preferences: np.ndarray, args: Args) -> np.ndarray:
 
 def train(flags: Args) -> dict[str, Any]:
     args: Any = with_defaults(flags, DEFAULTS[env_kind(flags)])
-    run, rng = (
-        TabularRun(args, args.total_timesteps, args.num_envs),
-        np.random.default_rng(args.seed),
-    )
+    run = TabularRun(args, args.total_timesteps, args.num_envs)
+    rng = np.random.default_rng(args.seed)
     envs, tilings = run.envs, run.envs.observation_size
     # A state is its active rows of these tables, one per tiling, and reads their sum.
     preferences, values = np.zeros((envs.num_rows, envs.action_size)), np.zeros(envs.num_rows)

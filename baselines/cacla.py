@@ -27,7 +27,7 @@ class Args(TorchFlags):
     total_timesteps: int | None = limited(None, 1)
     """env steps to train for"""
     num_envs: int | None = limited(None, 1, 65_536)
-    """envs that run side by side; each of their joint steps is learned from once, at once"""
+    """envs that run side by side; each of their joint steps is learned from once"""
     gamma: float | None = limited(None, 0, 1)
     """discount factor"""
     learning_rate: float = limited(3e-3, 0)
@@ -82,9 +82,8 @@ def losses(agent: Agent, mean: Tensor, step: list[Tensor], args: Any) -> tuple[T
 
 
 def train(flags: Args) -> dict[str, Any]:
-    args: Any = with_defaults(
-        flags, NETWORK | (RLMANIP_ENVS if task_name(flags.env_id) else OTHER_ENVS)
-    )
+    defaults = RLMANIP_ENVS if task_name(flags.env_id) else OTHER_ENVS
+    args: Any = with_defaults(flags, NETWORK | defaults)
     device, run = start_torch(args), Run(args, args.total_timesteps, args.num_envs, "continuous")
     envs = run.envs
     agent = Agent(envs.observation_size, envs.action_size, args).to(device)
@@ -98,10 +97,9 @@ def train(flags: Args) -> dict[str, Any]:
 
     with run:
         for progress in run.rounds(policy):
-            for group, rate in zip(
-                optimizer.param_groups, (args.learning_rate, args.policy_lr), strict=True
-            ):
-                group["lr"] = rate * (1 - progress if args.anneal_lr else 1)
+            decay = 1 - progress if args.anneal_lr else 1
+            optimizer.param_groups[0]["lr"] = args.learning_rate * decay
+            optimizer.param_groups[1]["lr"] = args.policy_lr * decay
             noise = float(np.interp(progress, (0, 1), (args.exploration_noise, args.end_noise)))
 
             seen = []

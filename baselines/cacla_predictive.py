@@ -113,10 +113,8 @@ def train(flags: Args) -> dict[str, Any]:
     envs, predicts = run.envs, args.input == "predicted"
     size, action_size = envs.observation_size, envs.action_size
     actor, critic = mlp(size, action_size, args, output_gain=0.01), mlp(size, 1, args)
-    elman, episodes = (
-        Elman(size, action_size, args.context_size),
-        Episodes(args.num_envs, size + action_size),
-    )
+    elman = Elman(size, action_size, args.context_size)
+    episodes = Episodes(args.num_envs, size + action_size)
     networks = nn.ModuleList([actor, critic, elman, episodes]).to(device)
     optimizer = torch.optim.Adam(networks.parameters(), fused=True)
     policy = nn.Sequential(elman, actor) if predicts else actor
@@ -158,9 +156,8 @@ def train(flags: Args) -> dict[str, Any]:
                 episodes.add(inputs, ended)
                 context[:, ended] = last_action[ended] = 0
                 if envs.steps % (3 * args.num_envs) == 0:
-                    losses["losses/prediction_loss"] = prediction_loss(
-                        elman, episodes.sample(32), args.delay
-                    )
+                    sample = episodes.sample(32)
+                    losses["losses/prediction_loss"] = prediction_loss(elman, sample, args.delay)
             optimizer.zero_grad()
             torch.stack(list(losses.values())).sum().backward()
             optimizer.step()

@@ -106,9 +106,8 @@ def play(agent: Agent, envs: TrainingEnvs, gamma: float) -> list[Tensor]:
 
 
 def train(flags: Args) -> dict[str, Any]:
-    args: Any = with_defaults(
-        flags, NETWORK | (RLMANIP_ENVS if task_name(flags.env_id) else OTHER_ENVS)
-    )
+    defaults = RLMANIP_ENVS if task_name(flags.env_id) else OTHER_ENVS
+    args: Any = with_defaults(flags, NETWORK | defaults)
     device, run = start_torch(args), Run(args, args.total_timesteps, args.num_envs)
     agent = Agent(run.envs, args).to(device)
     optimizer = torch.optim.Adam(agent.parameters(), fused=True)

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from rlmanip.experiment.flags import main, with_defaults
-from rlmanip.experiment.tabular import ActionValueFlags, TabularRun, env_kind, times_seen
+from rlmanip.experiment.tabular import TabularRun, env_kind, times_seen
+from rlmanip.experiment.tabular_flags import ActionValueFlags
 
 
 @dataclass
@@ -66,10 +67,8 @@ def update(q: np.ndarray, state: np.ndarray, action: np.ndarray, target: Any, al
 
 def train(flags: Args) -> dict[str, Any]:
     args: Any = with_defaults(flags, DEFAULTS[env_kind(flags)])
-    run, rng = (
-        TabularRun(args, args.total_timesteps, args.num_envs),
-        np.random.default_rng(args.seed),
-    )
+    run = TabularRun(args, args.total_timesteps, args.num_envs)
+    rng = np.random.default_rng(args.seed)
     envs = run.envs
     q = np.full((envs.num_rows, envs.action_size), args.initial_value / envs.observation_size)
 

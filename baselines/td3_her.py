@@ -167,9 +167,8 @@ def actor_loss(
     # In hindsight, these actions reached their goal. Copying them (Ghosh et al., 2021) leads the
     # hand to the object long before a sparse reward's value has spread that far.
     copying = batch.leads_to_goal * (action - batch.action).square()
-    return (imitation * copying + args.saturation_coef * drive.square()).sum(
-        1
-    ).mean() - value.mean()
+    penalties = imitation * copying + args.saturation_coef * drive.square()
+    return penalties.sum(1).mean() - value.mean()
 
 
 @torch.no_grad()

@@ -11,7 +11,7 @@ import numpy as np
 
 from rlmanip.experiment.flags import main
 from rlmanip.experiment.model import Model
-from rlmanip.experiment.tabular import PlannerFlags, PlanningRun
+from rlmanip.experiment.planning import PlannerFlags, PlanningRun
 
 ROUNDING = 1e-13  # values that differ by less than this share count as equal
 

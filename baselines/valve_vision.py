@@ -56,12 +56,12 @@ class Estimator(nn.Module):
         super().__init__()
         self.eye, self.head, width = nn.Sequential(), nn.Sequential(), 3
         for depth, kernel in enumerate((4, 3, 3, 3), 1):
-            self.eye.extend(
-                [nn.Conv2d(width, width := depth * args.channels, kernel, 2, 1), nn.ReLU()]
-            )
+            self.eye.extend([nn.Conv2d(width, depth * args.channels, kernel, 2, 1), nn.ReLU()])
+            width = depth * args.channels
         width = self.look(pictures).shape[1] + own.shape[1]
         for _ in range(args.num_layers):
-            self.head.extend([nn.Linear(width, width := args.hidden_size), nn.ReLU()])
+            self.head.extend([nn.Linear(width, args.hidden_size), nn.ReLU()])
+            width = args.hidden_size
         for weight in (parameter for parameter in self.parameters() if parameter.ndim > 1):
             nn.init.kaiming_normal_(weight)
         self.head.append(nn.Linear(width, outputs))
@@ -77,10 +77,8 @@ class Estimator(nn.Module):
 
 def train(flags: Args) -> dict[str, Any]:
     args: Any = with_defaults(flags, DEFAULTS)
-    device, run = (
-        start_torch(args),
-        VisionRun(args, args.total_timesteps, args.num_envs, args.policy),
-    )
+    device = start_torch(args)
+    run = VisionRun(args, args.total_timesteps, args.num_envs, args.policy)
     envs, rng = run.envs, np.random.default_rng(args.seed)
 
     def present() -> list[Tensor]:

@@ -57,10 +57,8 @@ def free_actions(episodes: int, seed: int) -> np.ndarray:
 def gripper_drift(task: str, physics: str = "fast", episodes: int = 200) -> np.ndarray:
     """Millimetres from the stock gripper after ten free random steps, per episode."""
     actions = free_actions(episodes, seed=1)
-    stock, own = (
-        stock_paths(task, actions),
-        own_paths(make(task, episodes, physics=physics), actions),
-    )
+    stock = stock_paths(task, actions)
+    own = own_paths(make(task, episodes, physics=physics), actions)
     gap = (own[-1] - own[2]) - (stock[-1] - stock[2])
     return 1000 * np.linalg.norm(gap[stock[2:, :, 2].min(axis=0) > 0.43], axis=1)
 

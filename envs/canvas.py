@@ -48,9 +48,8 @@ class Canvas:
         flat = (None if each is None else each.reshape(-1) for each in (colour, depth))
         mujoco.mjr_readPixels(*flat, self._whole, self._context)
         if wants_depth:
-            near, far = (
-                np.array([model.vis.map.znear, model.vis.map.zfar], np.float32) * model.stat.extent
-            )
+            planes = model.vis.map
+            near, far = np.array([planes.znear, planes.zfar], np.float32) * model.stat.extent
             depth = near / (1 - depth[:, ::-1] * (1 - near / far))
         return colour[:, ::-1] if wants_colour else None, depth
 

@@ -163,6 +163,8 @@ def test_bootstrap_band_agrees_with_scipy():
         ("eval nowhere", "no policy file at nowhere"),
         ("eval RLManip/FetchValv-v0", "Did you mean RLManip/FetchValve-v0"),
         ("eval RLManip/FetchValvePixels-v0", "add --expert"),
+        ("eval Pendulum-v1", "no policy ships for Pendulum-v1"),
+        ("eval runs/RLManip_FetchValve-v0__ppo__1__17", "no policy file at runs"),
         ("eval Pendulum-v1 --expert", "only RLManip tasks"),
         (f"eval {VALVE} --episodes 0", "--episodes must be at least"),
         (f"eval {VALVE} --env-id RLManip/FetchPush-v0", "reads inputs of shape"),

@@ -26,10 +26,8 @@ class StartState(GoalWrapper):
         super().__init__(env, kind=kind, episodes=episodes, probability=probability)
         batch = self._task_env().batch
         curriculum = Curriculum(kind, episodes, probability, np.zeros(len(batch.everyone)))
-        task, methods = (
-            type(batch.task),
-            ("expert",) if kind == "reverse" else ("ready_pose", "ease"),
-        )
+        task = type(batch.task)
+        methods = ("expert",) if kind == "reverse" else ("ready_pose", "ease")
         if all(getattr(task, name) is getattr(Task, name) for name in methods):
             raise ValueError(f"the {kind} curriculum needs {task.__name__} to define {methods[0]}")
         batch.curriculum = curriculum

@@ -20,9 +20,7 @@ def import_extra(module: str, extra: str) -> Any:
 
 
 def missing_extra(error: ModuleNotFoundError, extra: str) -> UsageError:
-    return UsageError(
-        f'this needs {error.name}: in the RLManip clone, run pip install ".[{extra}]"'
-    )
+    return UsageError(f'this needs {error.name}: run pip install "rlmanip[{extra}]"')
 
 
 @contextlib.contextmanager

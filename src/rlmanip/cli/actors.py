@@ -1,6 +1,7 @@
 """Who acts, and in which env: what `play`, `video`, `eval` and `record` share."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -61,13 +62,16 @@ class Actor:
         return env, act
 
     def _load(self) -> Policy | None:
-        is_file = Path(self.source).expanduser().exists()
-        if not is_file and "-v" in self.source:
-            self.source = self.source if ":" in self.source else making.find_spec(self.source).id
+        is_id = re.search(r"-v\d+\s*$", self.source) and not Path(self.source).expanduser().exists()
+        if is_id:
+            name = making.find_spec(self.source).id
+            self.source = self.source if ":" in self.source else name
             if self.expert:
                 return None
+            if not name.startswith("RLManip/Fetch"):
+                raise UsageError(f"no policy ships for {name}: give a run folder or policy file")
         try:
             return load_policy(self.source)
         except (OSError, ValueError) as error:
-            hint = "" if is_file or "-v" not in self.source else ". For its expert, add --expert"
+            hint = ". For its expert, add --expert" if is_id else ""
             raise UsageError(f"{error}{hint}") from None

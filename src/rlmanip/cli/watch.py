@@ -24,8 +24,8 @@ class Play(Actor):
 
 @dataclasses.dataclass
 class Video(Actor):
-    out: Path = Path("video.mp4")
-    """an .mp4 or .gif file to make"""
+    out: Path = Path("video.gif")
+    """a .gif or .mp4 file to make"""
     episodes: int = limited(3, 1, 100)
     """how many to film"""
 

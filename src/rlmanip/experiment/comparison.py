@@ -86,12 +86,9 @@ def summarise(curves: list[Curve]) -> list[list[Any]]:
     ]
     for curve in curves:
         final = bootstrap(np.array([run[curve.metric] for run in curve.runs]))
-        costs = (np.median([run[key] for run in curve.runs]) for key in ("steps", "train_seconds"))
-        numbers = [
-            *(float(f"{value:.4g}") for value in final),
-            int(next(costs)),
-            round(float(next(costs)), 1),
-        ]
+        steps = int(np.median([run["steps"] for run in curve.runs]))
+        seconds = round(float(np.median([run["train_seconds"] for run in curve.runs])), 1)
+        numbers = [*(float(f"{value:.4g}") for value in final), steps, seconds]
         rows.append([curve.env_id, curve.label, len(curve.runs), curve.metric, *numbers])
     return rows
 
@@ -132,10 +129,8 @@ def _average(env_id: str, label: str, metric: str, x: str, runs: list[Result]) -
     lines = [np.array([(point[key], point[metric]) for point in run["curve"]]).T for run in runs]
     first, last = max(line[0, 0] for line in lines), min(line[0, -1] for line in lines)
     if first > last:  # such as one evaluation each, at slightly different times
-        grid, scores = (
-            np.array([np.mean([line[0, -1] for line in lines])]),
-            np.array([line[1, -1:] for line in lines]),
-        )
+        grid = np.array([np.mean([line[0, -1] for line in lines])])
+        scores = np.array([line[1, -1:] for line in lines])
     else:
         grid = np.unique(np.clip(np.concatenate([line[0] for line in lines]), first, last))
         grid = grid if len(grid) <= POINTS else np.linspace(first, last, POINTS)

@@ -18,15 +18,9 @@ FORMAT_VERSION = 1
 RESULT, PROGRESS, CHECKPOINT = "result.json", "progress.json", "checkpoint.safetensors"
 _RUN_FILES = (RESULT, PROGRESS, CHECKPOINT, "policy.safetensors", "events.out.*")
 # Flags that do not change what is learned.
-FREE_FLAGS = {"run_dir", "resume", "checkpoint_seconds", "capture_video", "save_model", "cuda"}
-FREE_FLAGS |= {
-    "track",
-    "wandb_project_name",
-    "wandb_entity",
-    "upload_model",
-    "hf_entity",
-    "threads",
-}
+FREE_FLAGS = {"run_dir", "resume", "checkpoint_seconds", "threads", "cuda", "capture_video"}
+FREE_FLAGS |= {"save_model", "upload_model", "hf_entity"}
+FREE_FLAGS |= {"track", "wandb_project_name", "wandb_entity"}
 
 
 def write_atomically(path: Path, write: Callable[[Path], object]) -> None:

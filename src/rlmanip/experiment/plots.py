@@ -13,26 +13,23 @@ from rlmanip.experiment.comparison import Curve
 
 
 def plot_comparison(curves: Sequence[Curve], x_label: str) -> Figure:
-    env_ids, labels = (
-        list(dict.fromkeys(column)) for column in list(zip(*curves, strict=True))[:2]
-    )
+    env_ids = list(dict.fromkeys(curve.env_id for curve in curves))
+    labels = list(dict.fromkeys(curve.label for curve in curves))
     columns = min(len(env_ids), 3)
     rows = math.ceil(len(env_ids) / columns)
     figure = Figure(figsize=(4.6 * columns, 3.4 * rows), layout="constrained")
     panels = {name: figure.add_subplot(rows, columns, i) for i, name in enumerate(env_ids, 1)}
     for curve in curves:
-        axes, colour = panels[curve.env_id], f"C{labels.index(curve.label)}"
-        style = "o" if len(curve.x) == 1 else ("-", "--", ":")[labels.index(curve.label) // 10 % 3]
-        axes.plot(
-            curve.x, curve.mean, style, color=colour, label=f"{curve.label} (n={len(curve.runs)})"
-        )
+        axes, number = panels[curve.env_id], labels.index(curve.label)
+        style = "o" if len(curve.x) == 1 else ("-", "--", ":")[number // 10 % 3]
+        colour, label = f"C{number}", f"{curve.label} (n={len(curve.runs)})"
+        axes.plot(curve.x, curve.mean, style, color=colour, label=label)
         axes.fill_between(curve.x, curve.low, curve.high, color=colour, alpha=0.2, linewidth=0)
         _label_axes(axes, x_label, curve.metric)
     for env_id, axes in panels.items():
         axes.set_title(env_id, parse_math=False)
-        for text in axes.legend(
-            axes.lines, [str(line.get_label()) for line in axes.lines], fontsize=8
-        ).texts:
+        names = [str(line.get_label()) for line in axes.lines]  # also those that start with _
+        for text in axes.legend(axes.lines, names, fontsize=8).texts:
             text.set_parse_math(False)
     return figure
 
@@ -52,9 +49,8 @@ def plot_learning_curve(result: Mapping[str, Any], path: Path) -> None:
     metric = "mean_return" if result["success_rate"] is None else "success_rate"
     figure = Figure(figsize=(8, 3.2), layout="constrained")
     x_labels = {"step": "env steps", "seconds": "seconds of training"}
-    for axes, (key, label) in zip(
-        figure.subplots(1, 2, sharey=True), x_labels.items(), strict=True
-    ):
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, (key, label) in zip(panels, x_labels.items(), strict=True):
         axes.plot(*([point[name] for point in result["curve"]] for name in (key, metric)), ".-")
         _label_axes(axes, label, metric)
     title = f"{result['args']['exp_name']} on {result['env_id']}, seed {result['seed']}"

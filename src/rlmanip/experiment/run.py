@@ -85,9 +85,7 @@ class Run(contextlib.ExitStack):
             making.make_plain(args.env_id, args.env_kwargs, episodes, args.threads)
         )
         self._plain_envs = making.add_sensor(plain_envs, sensor)
-        self._camera = (
-            making.add_sensor(self._make_camera(), sensor) if args.capture_video else None
-        )
+        self._camera = self._make_camera() if args.capture_video else None
         self._hub = import_extra("huggingface_hub", "track") if args.upload_model else None
 
     def __enter__(self) -> Self:
@@ -143,9 +141,8 @@ class Run(contextlib.ExitStack):
                     saved = time.monotonic()
                 if signals:
                     self._bar.close()
-                    print(
-                        f"Stopped. To go on: --resume --run-dir {shlex.quote(str(self.directory))}"
-                    )
+                    quoted = shlex.quote(str(self.directory))
+                    print(f"Stopped. To go on: --resume --run-dir {quoted}")
                     sys.exit(128 + signals[0])
 
     def finish(self, actor: Any) -> dict[str, Any]:
@@ -172,15 +169,14 @@ class Run(contextlib.ExitStack):
             f"Saved to {self.directory}"
         )
         if self._hub:
-            name = "/".join(
-                filter(None, (self._args.hf_entity, folder.plain(self.directory.name)[-96:]))
-            )
-            repository = self._hub.create_repo(name, private=True).repo_id
-            files = [FILE_NAME, folder.RESULT, "learning_curve.png", "videos/*"]
-            self._hub.upload_folder(
-                repo_id=repository, folder_path=self.directory, allow_patterns=files
-            )
+            self._upload(self._hub)
         return result
+
+    def _upload(self, hub: Any) -> None:
+        name, owner = folder.plain(self.directory.name)[-96:], self._args.hf_entity
+        repository = hub.create_repo(f"{owner}/{name}" if owner else name, private=True).repo_id
+        files = [FILE_NAME, folder.RESULT, "learning_curve.png", "videos/*"]
+        hub.upload_folder(repo_id=repository, folder_path=self.directory, allow_patterns=files)
 
     def _open_folder(self) -> None:
         self._config = json.loads(json.dumps(dataclasses.asdict(self._args), default=str))
@@ -261,7 +257,7 @@ class Run(contextlib.ExitStack):
             env.render()
         except Exception as error:  # each env fails in its own way; say so before training
             raise UsageError(f"--capture-video cannot render this env: {error}") from None
-        return env
+        return making.add_sensor(env, self._sensor)
 
     def _closing(self, env: Any) -> Any:
         self.callback(env.close)

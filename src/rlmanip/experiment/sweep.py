@@ -25,9 +25,8 @@ _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS
 def baselines() -> dict[str, Path]:
     """The scripts by name: inside the installed package, or beside it in a checkout."""
     package = Path(rlmanip.__file__).parent
-    folder = (
-        package / "baselines" if (package / "baselines").is_dir() else package / "../../baselines"
-    )
+    installed = package / "baselines"
+    folder = installed if installed.is_dir() else package / "../../baselines"
     return {path.stem: path.resolve() for path in sorted(folder.glob("*.py"))}
 
 
@@ -118,14 +117,7 @@ def _run_on_ray(
         raise UsageError(f"cannot reach Ray at {address}: {error}") from None
     try:
         remote = functools.partial(ray.remote(num_cpus=threads)(_run_elsewhere).remote, threads)
-        running = {
-            remote(
-                job,
-                job.script.read_bytes(),
-                _pack(job.folder(root)),
-            ): job
-            for job in jobs
-        }
+        running = {remote(j, j.script.read_bytes(), _pack(j.folder(root))): j for j in jobs}
         while running:
             (done,), _ = ray.wait(list(running))
             folder = (job := running.pop(done)).folder(root)

@@ -1,19 +1,18 @@
 """Runs of the tabular scripts: numbered states and actions, and results that hold the tables."""
 
 import contextlib
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from rlmanip.errors import UsageError
-from rlmanip.experiment.flags import GoalFlags, RunFlags, limited
+from rlmanip.experiment.flags import RunFlags
 from rlmanip.experiment.grids import Grid
 from rlmanip.experiment.making import check_kind, find_spec, has_table, make_plain, task_name
-from rlmanip.experiment.model import Model
 from rlmanip.experiment.run import Run
+from rlmanip.experiment.tabular_flags import TabularFlags
 from rlmanip.experiment.training_envs import TrainingEnvs
 from rlmanip.policy import Layer
 from rlmanip.wrappers import vector
@@ -24,66 +23,6 @@ from rlmanip.wrappers.layers import layers, outermost
 _MOST_ENTRIES = 10**8  # of a table
 _BINS_BY_ENTRIES = {1: 63, 2: 15, 3: 15, 4: 7, 5: 5, 6: 5, 7: 3, 8: 3}
 _GRIP_AND_TURN = [[0], [0], [0], [-1], [-1, -0.5, -0.2, 0, 0.2, 0.5, 1]]
-
-
-@dataclass
-class PlannerFlags(RunFlags):
-    env_id: str = "FrozenLake-v1"
-    """an env that exposes its transitions as P; module:Id imports a module first"""
-    gamma: float = limited(1.0, 0, 1)
-    """discount factor"""
-    theta: float = limited(1e-8, 1e-15)
-    """stop once no value changes by more than this"""
-    max_sweeps: int = limited(200_000, 1)
-    """give up after this many sweeps"""
-    show_sweeps: bool = False
-    """print every sweep, and draw sweeps 1 to 8, 16, 32, ... into sweeps/ in the run folder"""
-
-
-@dataclass
-class TabularFlags(GoalFlags):
-    env_id: str = "FrozenLake-v1"
-    """a registered id, or module:Id; continuous observations and actions are discretised"""
-    total_timesteps: int | None = limited(None, 1)
-    """env steps to train for"""
-    num_envs: int | None = limited(None, 1, 65_536)
-    """envs that run side by side; with 1, updates are the textbook's, one at a time"""
-    gamma: float | None = limited(None, 0, 1)
-    """discount factor"""
-    learning_rate: float | None = limited(None, 0, 1)
-    """alpha: the share of its error by which a value moves"""
-    tilings: int | None = limited(None, 1, 1024)
-    """shifted grids over a continuous observation: 16, but 1, a plain grid, in a goal env"""
-    bins: tuple[int, ...] | None = None
-    """of a grid, for all entries or for each; by default fewer the more entries there are"""
-    entries: tuple[int, ...] | None = None
-    """indices of the observation to use: all, but in a goal env the way to the goal"""
-    low: tuple[float, ...] | None = None
-    """where the grid starts; by default the space's bound, or else what random play reaches"""
-    high: tuple[float, ...] | None = None
-    """where the grid ends, likewise"""
-    action_levels: tuple[int, ...] | None = None
-    """levels of each entry of a continuous action: 3, but at a valve, shut fingers and 7 turns"""
-
-
-@dataclass
-class ActionValueFlags(TabularFlags):
-    end_learning_rate: float | None = limited(None, 0, 1)
-    """alpha falls geometrically to this"""
-    initial_value: float = limited(0.0, -1e9, 1e9)
-    """of every action; one above all true values makes the agent try everything"""
-    exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy"
-    """how actions are chosen in training"""
-    start_e: float | None = limited(None, 0, 1)
-    """the first chance of a random action"""
-    end_e: float | None = limited(None, 0, 1)
-    """the last"""
-    start_temperature: float = limited(0.1, 0)
-    """the first softmax temperature, in the units of the values"""
-    end_temperature: float = limited(0.005, 0)
-    """the last"""
-    exploration_fraction: float = limited(0.3, 1e-9, 1)
-    """the share of the run over which exploration falls to its last level"""
 
 
 def env_kind(args: RunFlags) -> str:
@@ -194,48 +133,6 @@ class TabularRun(Run):
         wrapped = vector.DiscreteAction(envs, levels or 3)
         self._action_layers = [("lookup", {"table": wrapped.table.reshape(len(wrapped.table), -1)})]
         return wrapped
-
-
-class PlanningRun(TabularRun):
-    """Takes no env steps. A script calls `sweep` as it goes.
-
-    Attributes:
-        model: the env's transitions and rewards.
-    """
-
-    _args: PlannerFlags
-
-    def __init__(self, args: PlannerFlags):
-        super().__init__(args, steps=0, num_envs=1)
-        self.model, self._sweeps = Model(self._core.P), 0
-
-    def sweep(self, values: np.ndarray, policy: np.ndarray) -> None:
-        self._sweeps = count = self._sweeps + 1
-        if count > self._args.max_sweeps:
-            raise UsageError(
-                f"the values still change after {count - 1:,} sweeps. If rewards can go on for "
-                "ever, use a --gamma below 1; otherwise raise --theta or --max-sweeps"
-            )
-        if self._args.show_sweeps:
-            print(f"\nSweep {count}\n\n{self._grid.text(values, policy)}")
-            if count <= 8 or count.bit_count() == 1:
-                (folder := self.directory / "sweeps").mkdir(exist_ok=True)
-                self._grid.draw(values, policy, f"sweep {count}", folder / f"{count:06}.png")
-
-    def finish_plan(self, values: np.ndarray, policy: np.ndarray) -> dict[str, Any]:
-        print(f"Converged in {self._sweeps:,} sweeps.")
-        return self.finish(np.eye(self.model.num_actions)[policy], values)
-
-    def _adapt(self, envs: VectorEnv, seed: int) -> TrainingEnvs:
-        *_, core = layers(envs)
-        both = envs.single_observation_space, envs.single_action_space
-        is_numbered = all(isinstance(space, spaces.Discrete) and not space.start for space in both)
-        if not (is_numbered and hasattr(getattr(core, "original", core), "P")):
-            raise UsageError(
-                f"a planner needs numbered states and their transitions as env.unwrapped.P, which "
-                f"{find_spec(self._args.env_id).id} lacks. Try FrozenLake-v1, or q_learning.py."
-            )
-        return super()._adapt(envs, seed)
 
 
 def _is_countable(space: spaces.Space) -> bool:

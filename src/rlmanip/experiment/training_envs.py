@@ -97,9 +97,9 @@ class TrainingEnvs:
 
     def _finish_episodes(self, ids: np.ndarray, success: np.ndarray | None) -> None:
         charts = {"episodic_return": self._returns, "episodic_length": self._lengths}
-        for name, values in (
-            charts | ({} if success is None else {"success_rate": success})
-        ).items():
+        if success is not None:
+            charts["success_rate"] = success
+        for name, values in charts.items():
             tally = np.array([values[ids].sum(), len(ids)])
             self._finished[name] = self._finished.get(name, 0) + tally
         self._returns[ids] = self._lengths[ids] = 0
