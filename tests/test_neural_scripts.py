@@ -172,10 +172,8 @@ def test_script_fills_a_run_folder(name, flags, tags, tmp_path):
     brief = "--total-timesteps 300 --evaluations 2 --eval-episodes 2 " + flags
     process = python(ROOT / f"baselines/{name}.py", "--run-dir", tmp_path, *brief.split())
     assert process.returncode == 0, process.stderr
-    result, policy = (
-        json.loads((tmp_path / "result.json").read_text()),
-        rlmanip.load_policy(tmp_path),
-    )
+    result = json.loads((tmp_path / "result.json").read_text())
+    policy = rlmanip.load_policy(tmp_path)
     env = gymnasium.make(result["env_id"])
     assert policy(env.reset()[0]) in env.action_space
     logged = EventAccumulator(str(tmp_path)).Reload().Tags()["scalars"]
@@ -214,3 +212,17 @@ def test_wrong_kind_of_env_is_named(script, env_id, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         train(script, env_id, tmp_path / "run")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("script", "env_id", "flags"),
+    [
+        (td3_her, fetch("Reach"), {"q_lr": 1e30}),
+        (cacla, "Pendulum-v1", {"policy_lr": 1e30}),
+        (ppo_discrete, "CartPole-v1", {"learning_rate": 1e30, "activation": "relu"}),
+    ],
+)
+def test_divergence_is_named_and_gives_no_result(script, env_id, flags, tmp_path):
+    with pytest.raises(ValueError, match="training has diverged"):
+        train(script, env_id, tmp_path, total_timesteps=2000, **flags)
+    assert not (tmp_path / "result.json").exists()

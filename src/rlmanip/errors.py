@@ -7,9 +7,16 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 
 class UsageError(ValueError):
     """A mistake in flags or files, which the user can mend."""
+
+
+def check_finite(numbers: Any, name: str) -> None:
+    if not np.isfinite(numbers).all():
+        raise UsageError(f"training has diverged: {name} are not finite. Lower the learning rate.")
 
 
 def import_extra(module: str, extra: str) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from rlmanip.errors import check_finite
 from rlmanip.experiment.networks import ACTIVATIONS
 from rlmanip.policy import Layer, Policy
 
@@ -23,8 +24,7 @@ def export_layers(network: nn.Sequential, inputs: np.ndarray) -> list[Layer]:
     layers = _layers(network)
     exact = copy.deepcopy(network).to("cpu", torch.float64)
     expected = _array(exact(torch.as_tensor(inputs, dtype=torch.float64)))
-    if not np.isfinite(expected).all():
-        raise RuntimeError("the network's outputs are not finite: training has diverged")
+    check_finite(expected, "the network's outputs")
     outputs = Policy(layers, inputs.shape[1:], expected.shape[1:])(inputs)
     if not np.allclose(outputs, expected, rtol=1e-3, atol=1e-3):
         raise RuntimeError("the exported policy does not act as the network does")

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
-from rlmanip.errors import UsageError
+from rlmanip.errors import UsageError, check_finite
 from rlmanip.experiment.flags import RunFlags
 from rlmanip.experiment.grids import Grid
 from rlmanip.experiment.making import check_kind, find_spec, has_table, make_plain, task_name
@@ -90,8 +90,7 @@ class TabularRun(Run):
         return adapted
 
     def _layers(self, actor: np.ndarray) -> list[Layer]:
-        if not np.isfinite(actor).all():
-            raise RuntimeError("the table is not finite: training has diverged")
+        check_finite(actor, "the table's values")
         return [
             *self._state_layers,
             ("lookup", {"table": actor.copy()}),

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
+from rlmanip.errors import check_finite
 from rlmanip.policy import Layer, apply_layers
 from rlmanip.wrappers.autoreset import OutcomeReader
 from rlmanip.wrappers.flatten import as_array
@@ -55,6 +56,7 @@ class TrainingEnvs:
         self._returns, self._lengths = np.zeros(self.num_envs), np.zeros(self.num_envs)
 
     def step(self, action: np.ndarray) -> Transition:
+        check_finite(action, "the actions")
         action = apply_layers(self.action_layers, action)
         self.raw_action = action.reshape(self.envs.action_space.shape or ())
         self.raw_step = self.envs.step(self.raw_action)
