@@ -60,7 +60,7 @@ class Args(TorchFlags):
     """discount factor"""
     initial_gamma: float | None = limited(None, 0, 1)
     """the discount factor rises from this to --gamma: near rewards are the easiest to learn from"""
-    tau: float = limited(0.05, 0, 1)
+    tau: float | None = limited(None, 0, 1)
     """how far the target networks move towards the learned ones, at each actor update"""
     policy_frequency: int = limited(2, 1)
     """critic updates per actor update"""
@@ -89,7 +89,7 @@ NO_TASK_KNOWLEDGE = dict(  # for the env's own reward, and for envs from elsewhe
     total_timesteps=250_000, num_envs=16, learning_starts=5000, updates_per_step=3 / 16,
     relabel_share=0.8, idle_weight=0.02, imitation_coef=1.0, q_lr=2e-3, policy_lr=2e-3,
     initial_gamma=0.96, gamma=0.96, pessimism=0.0, exploration_noise=0.4, end_noise=0.3,
-    noise_correlation=0.7, policy_noise=0.1, saturation_coef=0.003,
+    noise_correlation=0.7, policy_noise=0.1, saturation_coef=0.003, tau=0.05,
     num_layers=3, hidden_size=128, activation="relu",
 )
 STAGED = NO_TASK_KNOWLEDGE | dict(
@@ -108,9 +108,9 @@ BY_TASK: dict[str, dict[str, Any]] = {
     "ValveMultiTurn": HELPED | dict(total_timesteps=200_000, initial_gamma=0.9, episode_steps=60),
     "ValveGrasped": dict(total_timesteps=20_000, initial_gamma=0.9, episode_steps=25),
     "Slide": dict(  # a strike is early and must be precise: short episodes, and little noise
-        total_timesteps=500_000, curriculum="thesis", episode_steps=14, num_envs=64,
-        updates_per_step=3 / 32, relabel_share=0.25, idle_weight=0.1, q_lr=2e-3, policy_lr=1.5e-3,
-        initial_gamma=0.88, gamma=0.92, policy_noise=0.04, saturation_coef=0.001,
+        total_timesteps=1_200_000, curriculum="thesis", episode_steps=14, num_envs=64,
+        updates_per_step=3 / 32, relabel_share=0.25, idle_weight=0.1, q_lr=1.5e-3, policy_lr=1e-3,
+        initial_gamma=0.88, gamma=0.92, policy_noise=0.04, saturation_coef=0.001, tau=0.02,
         exploration_noise=0.25, end_noise=0.05, noise_correlation=0.2,
     ),
 }
