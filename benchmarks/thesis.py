@@ -28,8 +28,8 @@ PLAIN = ["--num-envs=1", "--no-anneal-lr", "--gamma=0.99"]
 REINFORCE = [*PLAIN, "--learning-rate=0.001", "--activation=relu", "--no-baseline", "--no-norm-obs"]
 TABLE_3_1 = [*PLAIN, "--learning-rate=0.0001", "--ent-coef=0.001", "--update-epochs=10"]
 TABLE_3_1 += ["--num-steps=256", "--num-minibatches=4", "--activation=tanh"]
-UNAIDED_PPO = ["--kl-budget=0", "--weight-decay=0", "--initial-gamma=0.99", "--gae-lambda=0.95"]
-UNAIDED_PPO += ["--reward=dense", "--episode-steps=0", "--total-timesteps=200000", "--num-layers=2"]
+PLAIN_PPO = ["--kl-budget=0", "--weight-decay=0", "--initial-gamma=0.99", "--gae-lambda=0.95"]
+PLAIN_PPO += ["--reward=dense", "--episode-steps=0", "--num-layers=2"]
 
 
 def script(name: str) -> dict[str, Any]:
@@ -95,9 +95,8 @@ def lake(out: Path) -> None:
     wins[np.arange(LAKE_EPISODES + 1) >= episodes[:, None]] = np.nan
     curves = wins[:, :-1].reshape(*shape, -1, 500).mean(axis=-1)
     figure = Figure(figsize=(11, 2.8), layout="constrained")
-    for axes, value, by_alpha in zip(
-        figure.subplots(1, 4, sharey=True), GAMMAS, curves, strict=True
-    ):
+    panels = figure.subplots(1, 4, sharey=True)
+    for axes, value, by_alpha in zip(panels, GAMMAS, curves, strict=True):
         for index, seeds in enumerate(by_alpha):
             lines = axes.plot(np.arange(1, 51) * 500, seeds.T, f"C{index}", alpha=0.7, linewidth=1)
             lines[0].set_label(f"alpha {ALPHAS[index]}")
@@ -121,7 +120,6 @@ def draw_returns(axes: Any, result: Result) -> tuple[np.ndarray, np.ndarray]:
     episodes, returns = np.array(points).T
     axes.plot(episodes, returns, linewidth=0.8, label=f"{result['args']['hidden_size']} units")
     axes.set(xlabel="episodes", ylabel="return")
-    axes.legend(loc="lower right")
     return episodes, returns
 
 
@@ -144,11 +142,13 @@ def cartpole(out: Path, episodes: int) -> None:
             rows.append([f"`{name}`", f"{layers} x {units}", *scores])
     header = ["Script", "Network", "First episode at 475", "Lowest after that", "Final", "Seconds"]
     print_table(f"The thesis's CartPole, {episodes:,} episodes", header, rows)
+    figure.axes[-1].legend(loc="lower right")
     figure.savefig(out / "thesis_cartpole.png", dpi=90)
 
 
 def reach(out: Path) -> None:
-    settings = [[f"--hidden-size={units}", *TABLE_3_1, *UNAIDED_PPO] for units in (24, 128)]
+    flags = ["--total-timesteps=50000", "--evaluations=100", *TABLE_3_1, *PLAIN_PPO]
+    settings = [[f"--hidden-size={units}", *flags] for units in (24, 128)]
     figure, rows = Figure(figsize=(5.5, 3), layout="constrained"), []
     axes = figure.subplots()
     for result in train_all("ppo_continuous", "Reach", settings, out):
@@ -156,6 +156,7 @@ def reach(out: Path) -> None:
         solved = first_at(result, 0.95, "step") / 50
         rows.append([result["args"]["hidden_size"], f"{solved:.0f}", finals([result])])
     print_table("PPO on Reach", ["Units", "Episodes to 95%", "Final success, %"], rows)
+    axes.legend(loc="lower right")
     figure.savefig(out / "thesis_reach.png", dpi=90)
 
 
