@@ -81,7 +81,7 @@ class Args(TorchFlags):
     bfloat16: bool = True
     """multiply matrices in bfloat16, if the processor has instructions for it"""
     compile: bool = False
-    """use torch.compile, which needs a C++ compiler and pays on runs of several minutes"""
+    """use torch.compile, which needs a C++ compiler and pays only on runs of ten minutes or more"""
 
 
 # fmt: off
@@ -105,7 +105,7 @@ BY_TASK: dict[str, dict[str, Any]] = {
     "PickAndPlace": HELPED | dict(total_timesteps=50_000, initial_gamma=0.9),
     "Valve": HELPED | dict(total_timesteps=30_000, initial_gamma=0.9, idle_weight=0.2),
     "ValveRandomized": HELPED | dict(total_timesteps=50_000, initial_gamma=0.9, idle_weight=0.2),
-    "ValveMultiTurn": HELPED | dict(total_timesteps=200_000, initial_gamma=0.9, episode_steps=60),
+    "ValveMultiTurn": HELPED | dict(total_timesteps=60_000, initial_gamma=0.9, episode_steps=60),
     "ValveGrasped": dict(total_timesteps=20_000, initial_gamma=0.9, episode_steps=25),
     "Slide": dict(  # a strike is early and must be precise: short episodes, and little noise
         total_timesteps=1_200_000, curriculum="thesis", episode_steps=14, num_envs=64,

@@ -12,9 +12,10 @@ import tyro
 from runs import finals, first_at, train
 from tables import print_table
 
-_FETCH = ("Reach", "Push", "PickAndPlace", "Slide", "Valve", "ValveGrasped")
+_VALVES = ("Valve", "ValveGrasped", "ValveMultiTurn", "ValveRandomized")
+_FETCH = (*_VALVES, "Reach", "Push", "PickAndPlace", "Slide")
 TASKS = {
-    "ppo_continuous": (*_FETCH, "ValveMultiTurn", "ValveRandomized"),
+    "ppo_continuous": _FETCH,
     "td3_her": _FETCH,
     "valve_vision": ("ValvePixels",),
     "ppo_discrete": ("CartPole-v1",),
