@@ -29,7 +29,7 @@ def plot_comparison(curves: Sequence[Curve], x_label: str) -> Figure:
     for env_id, axes in panels.items():
         axes.set_title(env_id, parse_math=False)
         names = [str(line.get_label()) for line in axes.lines]  # also those that start with _
-        for text in axes.legend(axes.lines, names, fontsize=8).texts:
+        for text in axes.legend(axes.lines, names, loc="lower right", fontsize=8).texts:
             text.set_parse_math(False)
     return figure
 
