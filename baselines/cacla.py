@@ -47,7 +47,7 @@ class Args(TorchFlags):
 
 
 NETWORK = dict(num_layers=2, hidden_size=64, activation="silu")
-OTHER_ENVS = dict(total_timesteps=150_000, num_envs=32, gamma=0.97)
+OTHER_ENVS = dict(total_timesteps=250_000, num_envs=32, gamma=0.97)
 RLMANIP_ENVS = dict(
     total_timesteps=100_000, num_envs=64, gamma=0.8, reward="staged", episode_steps=25
 )
