@@ -1,7 +1,9 @@
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -60,6 +62,13 @@ def python(*arguments, cwd=None, env=None):
     }
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=variables)
+
+
+def run_script(script, *words):
+    """Run a baseline, by name, or a script, by path, in this process, as if from a shell."""
+    path = str(ROOT / f"baselines/{script}.py" if isinstance(script, str) else script)
+    with mock.patch.object(sys, "argv", [path, *map(str, words)]):
+        runpy.run_path(path, run_name="__main__")
 
 
 class PointEnv(gymnasium.Env):
