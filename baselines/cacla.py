@@ -95,6 +95,7 @@ def train(flags: Args) -> dict[str, Any]:
     def tensor(array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, dtype=torch.float32, device=device)
 
+    low, high = tensor(envs.action_bounds)
     with run:
         for progress in run.rounds(policy):
             decay = 1 - progress if args.anneal_lr else 1
@@ -107,7 +108,7 @@ def train(flags: Args) -> dict[str, Any]:
                 seen.append(tensor(envs.observation))
                 x = agent.normalize(seen[-1])
                 mean = agent.actor(x)
-                action = (mean.detach() + noise * torch.randn_like(mean)).clamp(-1, 1)
+                action = (mean.detach() + noise * torch.randn_like(mean)).clamp(low, high)
                 reward, reached, terminated, _ = map(tensor, envs.step(action.cpu().numpy()))
                 step = [x, action, reward, agent.normalize(reached), terminated]
                 value_loss, policy_loss = losses(agent, mean, step, args)

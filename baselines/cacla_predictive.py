@@ -132,6 +132,7 @@ def train(flags: Args) -> dict[str, Any]:
         state, after = elman.predict(inputs[None], context) if predicts else (inputs[None], context)
         return state[0, :, :size], after, inputs
 
+    low, high = tensor(envs.action_bounds)
     with run:
         for progress in run.rounds(policy):
             optimizer.param_groups[0]["lr"] = args.learning_rate * (1 - progress)
@@ -139,7 +140,7 @@ def train(flags: Args) -> dict[str, Any]:
 
             state, context[:], inputs = perceive(envs.observation)
             mean = actor(state)
-            action = (mean.detach() + noise * torch.randn_like(mean)).clamp(-1, 1)
+            action = (mean.detach() + noise * torch.randn_like(mean)).clamp(low, high)
             reward, reading, terminated, truncated = envs.step(action.cpu().numpy())
             last_action[:] = tensor(envs.raw_action).flatten(1)
 

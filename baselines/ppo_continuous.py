@@ -62,7 +62,7 @@ class Args(TorchFlags):
     weight_decay: float | None = limited(None, 0)
     """AdamW's weight decay"""
     bounds_coef: float = limited(0.02, 0)
-    """weight of the penalty on mean actions outside [-1, 1], where noise would not explore"""
+    """weight of the penalty on mean actions outside their bounds, where noise would not explore"""
     init_log_std: float | None = limited(None, -10, 3)
     """log of the first exploration noise, for actions in [-1, 1]"""
 
@@ -135,8 +135,12 @@ class Agent(nn.Module):
     predicts standardised returns, so that no setting depends on the env's units.
     """
 
-    def __init__(self, observation_size: int, action_size: int, args: Any):
+    action_bounds: Tensor
+
+    def __init__(self, envs: TrainingEnvs, args: Any):
         super().__init__()
+        observation_size, action_size = envs.observation_size, envs.action_size
+        self.register_buffer("action_bounds", torch.tensor(envs.action_bounds), persistent=False)
         # The floor keeps an input that was constant in training from blowing up later.
         self.normalize = Normalizer(observation_size, least_std=0.03)
         self.returns = Normalizer(1, least_std=1e-6)
@@ -218,7 +222,8 @@ def update(
             ratio = log_ratio.exp()
             clipped_ratio = ratio.clamp(1 - clip, 1 + clip)
             policy_loss = -torch.min(advantage * ratio, advantage * clipped_ratio).mean()
-            bounds_loss = (mean.abs() - 1).relu().square().sum(-1).mean()
+            excess = mean - mean.detach().clamp(*agent.action_bounds)
+            bounds_loss = excess.square().sum(-1).mean()
 
             prediction = agent.critic(x)
             error = (prediction - target).square()
@@ -261,7 +266,7 @@ def train(flags: Args) -> dict[str, Any]:
     steps = math.ceil(args.total_timesteps / batch_size) * batch_size
 
     device, run = start_torch(args), Run(args, steps, args.num_envs, actions="continuous")
-    agent = Agent(run.envs.observation_size, run.envs.action_size, args).to(device)
+    agent = Agent(run.envs, args).to(device)
     groups: list[dict[str, Any]] = [
         {"params": agent.actor.parameters()},
         {"params": agent.critic.parameters()},

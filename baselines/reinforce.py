@@ -28,7 +28,7 @@ class Args(TorchFlags):
     env_id: str = "CartPole-v1"
     """a registered id, or module:Id; actions may be discrete or continuous"""
     total_timesteps: int | None = limited(None, 1)
-    """env steps to train for"""
+    """env steps to learn from"""
     num_envs: int | None = limited(None, 1, 65_536)
     """episodes per update, played side by side"""
     learning_rate: float | None = limited(None, 0)
@@ -93,7 +93,7 @@ def play(agent: Agent, envs: TrainingEnvs, gamma: float) -> list[Tensor]:
     while playing.any() and len(steps) < LONGEST_EPISODE:
         observation = envs.observation
         action = agent.act(torch.as_tensor(observation, device=device)).cpu().numpy()
-        reward, _, terminated, truncated = envs.step(action)
+        reward, _, terminated, truncated = envs.step(action, is_used=playing)
         steps.append((observation, action, reward * playing, playing))
         playing = playing & ~(terminated | truncated)
 

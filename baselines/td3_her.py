@@ -14,12 +14,12 @@ import torch
 from torch import Tensor, nn
 
 from rlmanip.errors import UsageError
-from rlmanip.experiment.flags import TorchFlags, limited, main, with_defaults
-from rlmanip.experiment.making import task_name
+from rlmanip.experiment.flags import TorchFlags, has_default_reward, limited, main, with_defaults
+from rlmanip.experiment.making import task_name, time_limit_of
 from rlmanip.experiment.networks import has_fast_bfloat16, mlp, start_torch
 from rlmanip.experiment.run import Run
+from rlmanip.experiment.training_envs import TrainingEnvs
 from rlmanip.wrappers import HerReplayBuffer
-from rlmanip.wrappers.flatten import flatten_goal
 from rlmanip.wrappers.layers import outermost
 from rlmanip.wrappers.relabelling import Transitions
 
@@ -117,6 +117,7 @@ BY_TASK: dict[str, dict[str, Any]] = {
 # fmt: on
 
 AT_GOAL = 0.02  # a step that starts this near its new goal shows nothing worth imitating
+TOO_SHORT = "Raise --total-timesteps, or lower --num-envs or --learning-starts."
 
 
 class Batch(NamedTuple):
@@ -172,13 +173,15 @@ def actor_loss(
 
 
 @torch.no_grad()
-def prepare(sample: Transitions, normalize: nn.Module, gamma: float, device: str) -> Batch:
+def prepare(
+    sample: Transitions, envs: TrainingEnvs, normalize: nn.Module, gamma: float, device: str
+) -> Batch:
     way = sample.observation["desired_goal"] - sample.observation["achieved_goal"]
     columns = (
-        flatten_goal(sample.observation),
+        envs.encode(sample.observation),
         sample.action,
         sample.reward,
-        flatten_goal(sample.next_observation),
+        envs.encode(sample.next_observation),
         gamma * ~sample.terminated,
         sample.is_relabelled & (np.abs(way).max(axis=1) > AT_GOAL),
     )
@@ -188,15 +191,35 @@ def prepare(sample: Transitions, normalize: nn.Module, gamma: float, device: str
     return batch._replace(observation=before, next_observation=after)
 
 
-def train(flags: Args) -> dict[str, Any]:
+def fill_in(flags: Args) -> Any:
+    """The flags with their defaults, in a run that is long enough to learn."""
     task = task_name(flags.env_id)
-    is_staged = task and flags.reward in (None, "staged")
+    is_staged = task and (flags.reward == "staged" or has_default_reward(flags))
     defaults = STAGED | BY_TASK.get(task or "", {}) if is_staged else NO_TASK_KNOWLEDGE
     args: Any = with_defaults(flags, defaults)
+
+    # Steps can be sampled only once their episode has ended.
+    episode_steps = args.episode_steps or time_limit_of(args.env_id, args.env_kwargs) or 0
+    first_episodes = args.num_envs * episode_steps
+    if flags.total_timesteps is None:
+        args.total_timesteps = max(args.total_timesteps, 3 * first_episodes)
+    if flags.learning_starts is None and args.learning_starts >= args.total_timesteps:
+        args.learning_starts = args.total_timesteps // 2
+    ends_early = not task or args.env_kwargs.get("terminate_on_success")
+    first_update = max(args.learning_starts, 0 if ends_early else first_episodes)
+    if first_update > args.total_timesteps:
+        raise UsageError(f"the first update would come at step {first_update:,}. {TOO_SHORT}")
+    return args
+
+
+def train(flags: Args) -> dict[str, Any]:
+    args = fill_in(flags)
     device, run = start_torch(args), Run(args, args.total_timesteps, args.num_envs, "continuous")
     envs, rng = run.envs, np.random.default_rng(args.seed)
     if not isinstance(envs.raw_observation, dict) or not outermost(envs.envs, "compute_reward"):
         raise UsageError("hindsight needs a goal env, with dict observations and compute_reward")
+    if (np.abs(envs.action_bounds) != 1).any():
+        raise UsageError("the actor's tanh needs bounded actions: use ppo_continuous.py")
     buffer = HerReplayBuffer(
         envs.envs,
         min(args.buffer_size, 2 * args.total_timesteps + 2 * args.num_envs),
@@ -246,7 +269,8 @@ def train(flags: Args) -> dict[str, Any]:
 
         # One large sample costs far less than many small ones.
         sample = buffer.sample(len(updates) * args.batch_size, envs.envs)
-        columns = (c.split(args.batch_size) for c in prepare(sample, normalize, gamma, device))
+        prepared = prepare(sample, envs, normalize, gamma, device)
+        columns = (column.split(args.batch_size) for column in prepared)
         for update, batch in zip(updates, map(Batch, *columns), strict=True):
             values, errors = errors_of(agent, target, batch, bounds, args)
             q_losses = errors.square().mean(0)
@@ -277,6 +301,8 @@ def train(flags: Args) -> dict[str, Any]:
             if envs.steps >= args.learning_starts and len(buffer):
                 for first in range(0, len(updates), 64):
                     learn(updates[first : first + 64], progress)
+        if not actor_optimizer.state:
+            raise UsageError(f"the run has ended before its first update. {TOO_SHORT}")
         return run.finish(policy)
 
 

@@ -85,7 +85,11 @@ def train(flags: Args) -> dict[str, Any]:
         """Pictures, the robot's own state, and the true pose to estimate from them."""
         return [*map(torch.as_tensor, (*estimator_inputs(envs.raw_observation), envs.observation))]
 
-    memory = [part.new_zeros(args.buffer_size, *part.shape[1:]) for part in present()]
+    def room_for(part: Tensor) -> Tensor:
+        """From NumPy, whose zeros take no memory until they are written."""
+        return torch.from_numpy(np.zeros((args.buffer_size, *part.shape[1:]), part.numpy().dtype))
+
+    memory = [room_for(part) for part in present()]
     estimator = Estimator(memory[0][:1], memory[1][:1], envs.observation_size, args).to(device)
     optimizer = torch.optim.AdamW(estimator.parameters(), fused=True)
     precision = torch.autocast(device, torch.bfloat16, has_fast_bfloat16(device))

@@ -5,6 +5,7 @@ of the shapes and pairs that fast physics uses.
 """
 
 import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,11 +15,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import rlmanip
-from rlmanip.envs.rendering import Renderer
 from rlmanip.envs.tasks.valve import STEM
+from rlmanip.envs.visual_model import pose_each, visual_spec
 from stock import TASKS, make_stock
 
 HELD_STEPS = 10
+VALVES = ("Valve", "ValveGrasped", "ValveMultiTurn", "ValveRandomized")
 
 
 def make(task: str, num_envs: int, **arguments: Any) -> Any:
@@ -84,13 +86,12 @@ def rough_play(envs: Any, steps: int = 50) -> Iterator[dict[str, np.ndarray]]:
 def penetrations(task: str, num_envs: int = 512, **arguments: Any) -> dict[str, np.ndarray]:
     """The peak and the held depth in millimetres, for each kind of contact."""
     envs = make(task, num_envs, **arguments)
-    poser = Renderer(envs.batch, None, "front", 1, 1)
-    model = poser.pose(0).model
+    model = visual_spec(envs.task).compile()
+    data = mujoco.MjData(model)
     kinds = [_kind(model.geom(geom).name) for geom in range(model.ngeom)]
     depths: dict[str, np.ndarray] = {}
     for step, _ in enumerate(rough_play(envs)):
-        for index in range(num_envs):
-            data = poser.pose(index)
+        for index, _ in enumerate(pose_each(data, envs.batch, range(num_envs))):
             mujoco.mj_collision(model, data)
             for pair, gap in zip(data.contact.geom, data.contact.dist, strict=True):
                 name = " into ".join(sorted(kinds[geom] for geom in pair))
@@ -105,14 +106,17 @@ def penetrations(task: str, num_envs: int = 512, **arguments: Any) -> dict[str, 
 
 def _kind(geom: str) -> str:
     if geom.startswith("robot0:"):
-        return "gripper" if "gripper" in geom else "arm"
+        if "gripper" in geom:
+            return "gripper"
+        return "robot's body" if re.search("base|torso|head|estop|laser", geom) else "arm"
     return "valve" if geom.startswith("valve:") else geom.removesuffix("0")
 
 
 def objects_through_table(task: str, num_envs: int = 2048) -> int:
     """In how many envs the whole object gets inside the table."""
     envs = make(task, num_envs)
-    data = Renderer(envs.batch, None, "front", 1, 1).pose(0)
+    data = mujoco.MjData(visual_spec(envs.task).compile())
+    mujoco.mj_kinematics(data.model, data)
     centre, half_size = data.geom("table").xpos, data.model.geom("table").size
     inside = [
         (np.abs(observation["achieved_goal"] - centre) < half_size - 0.025).all(axis=1)
@@ -181,7 +185,7 @@ def main() -> None:
     for task, physics in itertools.product(TASKS, ("fast", "reference")):
         drift = gripper_drift(task, physics)
         print(f"{task}, {physics}: drift {drift.mean():.2f} mm mean, {drift.max():.2f} worst")
-    for task in (*TASKS, "Valve", "ValveGrasped"):
+    for task in (*TASKS, *VALVES):
         for name, (peak, held) in sorted(penetrations(task).items()):
             print(f"{task}: {name} {peak:.1f} mm peak, {held:.1f} held")
     for task in TASKS[1:]:

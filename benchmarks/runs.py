@@ -1,7 +1,6 @@
 """Runs baseline scripts as a user would, and reads their results."""
 
 import json
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rlmanip.experiment.sweep import grid, run_jobs
+from rlmanip.cpus import usable_cpus
+from rlmanip.experiment.jobs import LOG, has_finished
+from rlmanip.experiment.sweep import grid, run_here
 
-CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+CORES = usable_cpus()
 Result = dict[str, Any]
 
 
@@ -29,10 +30,10 @@ def train(
     workers: int = 1,
 ) -> list[Result]:
     """One result per seed, each with its "folder". A run that has finished is not repeated."""
-    jobs = grid([script], [env_id_of(task)], [flags], seeds)
-    for job, has_finished in run_jobs(jobs, out, workers, max(CORES // workers, 1)):
-        if not has_finished:
-            sys.exit((job.folder(out) / "log.txt").read_text())
+    jobs = grid([script], [env_id_of(task)], [flags], seeds, out)
+    for job, obstacle in run_here(jobs, out, max(CORES // workers, 1), workers):
+        if not has_finished(job.folder(out)):
+            sys.exit(obstacle or (job.folder(out) / LOG).read_text())
     folders = [job.folder(out) for job in jobs]
     return [json.loads((f / "result.json").read_text()) | {"folder": f} for f in folders]
 

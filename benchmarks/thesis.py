@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rlmanip.experiment.model import Model, ModelEnvs
-from rlmanip.experiment.sweep import baselines
+from rlmanip.experiment.scripts import baselines
 from runs import CORES, Result, finals, first_at, train
 from tables import print_table
 

@@ -24,7 +24,7 @@ REFERENCE_STEPS = {"Reach": 40_000, "Push": 300_000, "Slide": 800_000, "PickAndP
 def scores(task: str, policy: Callable[[Any], Any], episodes: int) -> list[str]:
     fast = gymnasium.make_vec(f"RLManip/Fetch{task}-v0", 50, num_threads=1)
     stock = gymnasium.vector.SyncVectorEnv([lambda: make_stock(task)] * 50)
-    return [f"{evaluate(policy, envs, episodes // 50).success_rate:.1%}" for envs in (fast, stock)]
+    return [f"{evaluate(policy, envs, episodes).success_rate:.1%}" for envs in (fast, stock)]
 
 
 def row(task: str, physics: str, episodes: int, out: Path) -> list[str]:

@@ -1,15 +1,19 @@
 """What the single and the vector env share: arguments, spaces, the goal interface, pickling."""
 
+import contextlib
 import dataclasses
-import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.error import ClosedEnvironmentError
 from numpy.typing import ArrayLike
 
 from rlmanip.envs.batch import EpisodeBatch
+from rlmanip.envs.curriculum import Curriculum
 from rlmanip.envs.eyes import Eyes
 from rlmanip.envs.goals import (
     DENSE_BOUNDS,
@@ -18,10 +22,14 @@ from rlmanip.envs.goals import (
     goal_distance,
     sparse_reward,
 )
-from rlmanip.envs.rendering import RENDER_MODES, Renderer
+from rlmanip.envs.rendering import Renderer
 from rlmanip.envs.robot import CONTROL_PERIOD
-from rlmanip.envs.task import Arrays, Task
-from rlmanip.envs.validation import check_choice, check_names
+from rlmanip.envs.settings import RENDER_MODES, SETTINGS, split_arguments
+from rlmanip.envs.stock_attributes import RENAMED, REPLACED
+from rlmanip.envs.task import Arrays
+from rlmanip.envs.task_loading import RESERVED_NAMES, load_task
+from rlmanip.envs.validation import read_rows
+from rlmanip.registration import DEFAULT_TIME_LIMIT
 
 METADATA: dict[str, Any] = {
     "render_modes": list(RENDER_MODES),
@@ -30,73 +38,100 @@ METADATA: dict[str, Any] = {
 
 # Far beyond anything in reach. Gymnasium's checker warns about infinite bounds.
 _OBSERVATION_BOUND = 1e4
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The arguments that every task's env takes, beside the task's own fields."""
-
-    horizon: int = 50  # the registered time limit
-    reward_type: str = "sparse"
-    physics: str = "fast"
-    terminate_on_success: bool = False
-    render_mode: str | None = None
-    camera_name: str = "front"
-    width: int = 480
-    height: int = 480
-
-    def __post_init__(self) -> None:
-        check_choice("reward_type", self.reward_type, ("sparse", "dense"))
-        check_choice("terminate_on_success", self.terminate_on_success, (False, True))
-        check_choice("render_mode", self.render_mode, (None, *RENDER_MODES))
+_ARGUMENT_NAMES = frozenset((*RESERVED_NAMES, *SETTINGS, *RENAMED, *REPLACED))
+_REBUILT_IN_A_COPY = ("task", "batch", "_renderer", "_eyes")
 
 
 class TaskEnv:
-    """A goal env over an `EpisodeBatch`."""
+    """A goal env over an `EpisodeBatch`.
 
-    spec: Any
+    Its arguments are also its attributes. Setting one either takes effect or is refused.
+    """
+
+    spec: EnvSpec | None
     _arguments: dict[str, Any]  # of the subclass's constructor
 
     def __init__(self, task: str, num_envs: int, num_threads: int, arguments: Mapping[str, Any]):
-        task_class: type[Task] = pkgutil.resolve_name(task)
-        if not (isinstance(task_class, type) and issubclass(task_class, Task)):
-            raise ValueError(f"{task} is not a subclass of rlmanip.Task")
-        own = [field.name for field in dataclasses.fields(task_class)]
-        shared = [field.name for field in dataclasses.fields(Settings)]
-        check_names("argument", arguments.keys() - {"horizon"}, own + shared[1:])
-        self.task = task_class(**{k: v for k, v in arguments.items() if k in own})
-        self.settings = settings = Settings(**{k: v for k, v in arguments.items() if k in shared})
-        self.tolerance = float(self.task.tolerance)
-        self.reward_bounds = DENSE_BOUNDS if settings.reward_type == "dense" else SPARSE_BOUNDS
-        self.render_mode = settings.render_mode
-        self.batch = EpisodeBatch(
-            self.task, settings.physics, num_envs, num_threads, settings.horizon
-        )
+        task_object, self.settings = split_arguments(load_task(task), arguments)
+        self.render_mode = self.settings.render_mode
+        self.batch = EpisodeBatch(task_object, self.settings.physics, num_envs, num_threads)
         self.observation_layout = self.batch.layout
-        self._renderer = Renderer(
-            self.batch, settings.render_mode, settings.camera_name, settings.width, settings.height
-        )
-        self._eyes = Eyes(self.batch, cameras) if (cameras := self.task.cameras) else None
+        self._renderer = Renderer(self.batch, self.settings)
+        self._eyes = Eyes(self.batch, cameras) if (cameras := task_object.cameras) else None
+        self._adjusted: dict[str, object] = {}  # fields of the task that were set on this env
+        self.task = task_object  # last: from here on, writes to attributes are looked at
+
+    @property
+    def dt(self) -> float:
+        """The seconds that a step lasts."""
+        return CONTROL_PERIOD
+
+    @property
+    def reward_bounds(self) -> tuple[float, float]:
+        return DENSE_BOUNDS if self.settings.reward_type == "dense" else SPARSE_BOUNDS
+
+    @property
+    def registered_time_limit(self) -> int:
+        spec = gymnasium.registry.get(self.spec.id, self.spec) if self.spec else None
+        return (spec and spec.max_episode_steps) or DEFAULT_TIME_LIMIT
+
+    @contextlib.contextmanager
+    def eased_by(self, curriculum: Curriculum) -> Iterator[None]:
+        """Within this, starts get the curriculum's help."""
+        self._check_open()
+        self.batch.curriculum = curriculum
+        try:
+            yield
+        finally:
+            self.batch.curriculum = None
 
     def get_state(self) -> dict[str, Any]:
-        """All that `set_state` needs to continue this episode, and later ones, bit for bit."""
-        return self.batch.get_state()
+        """This env's part of `rlmanip.get_state`: all but its wrappers."""
+        return self.batch.get_state() | {"adjusted": dict(self._adjusted)}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         self.batch.set_state(state)
+        adjusted = dict(state.get("adjusted", {}))
+        original = {name: self.batch.setup[name] for name in self._adjusted}
+        for name, value in (original | adjusted).items():
+            self._change_task(name, value)
+        self._adjusted = adjusted
+
+    def __getattr__(self, name: str) -> Any:
+        if "task" in vars(self):
+            argument = RENAMED.get(name, name)
+            if argument in self.task.arguments:
+                return getattr(self.task, argument)
+            if argument in SETTINGS:
+                return getattr(self.settings, argument)
+            self._check_was_not_replaced(name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not self._is_argument(name):
+            super().__setattr__(name, value)
+            return
+        argument = RENAMED.get(name, name)
+        if argument in self.task.adjustable:
+            self._change_task(argument, value)
+            self._adjusted[argument] = value
+        elif argument in SETTINGS and argument not in ("physics", *self.task.arguments):
+            self._change_settings(argument, value)
+        else:
+            self._check_was_not_replaced(name)
+            raise AttributeError(
+                f"{name} is fixed once the env is made: pass {name}=... to make or make_vec"
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         """A MuJoCo batch cannot be pickled, so a copy is built anew and given this state."""
-        return {
-            "arguments": self._arguments,
-            "spec": self.spec,
-            "curriculum": self.batch.curriculum,
-            "state": self.get_state(),
-        }
+        attributes = {k: v for k, v in vars(self).items() if k not in _REBUILT_IN_A_COPY}
+        return {"attributes": attributes, "state": self.get_state()}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        type(self).__init__(self, **saved["arguments"])
-        self.spec, self.batch.curriculum = saved["spec"], saved["curriculum"]
+        type(self).__init__(self, **saved["attributes"]["_arguments"])
+        vars(self).update(saved["attributes"])
+        self._renderer = Renderer(self.batch, self.settings)
         self.set_state(saved["state"])
 
     def compute_reward(
@@ -109,7 +144,7 @@ class TaskEnv:
         self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: Any = None
     ) -> np.ndarray:
         if self.settings.terminate_on_success:
-            return goal_distance(achieved_goal, desired_goal) <= self.tolerance
+            return goal_distance(achieved_goal, desired_goal) <= self.task.tolerance
         return self.compute_truncated(achieved_goal, desired_goal)
 
     def compute_truncated(
@@ -117,6 +152,52 @@ class TaskEnv:
     ) -> np.ndarray:
         """All false: only the time limit and divergence truncate, and neither depends on a goal."""
         return np.zeros(np.broadcast(achieved_goal, desired_goal).shape[:-1], bool)[()]
+
+    def _check_open(self) -> None:
+        if "batch" not in self.__dict__:
+            raise ClosedEnvironmentError("this env has been closed: make another")
+
+    def _is_argument(self, name: str) -> bool:
+        """Whether to set `name` is to ask for another env, and not just to store something."""
+        attributes = self.__dict__
+        if "task" not in attributes:
+            return False
+        if name in _ARGUMENT_NAMES:
+            return not isinstance(getattr(type(self), name, None), property)  # which sees to it
+        return name not in attributes and name in self.task.arguments and name not in dir(self)
+
+    def _check_was_not_replaced(self, name: str) -> None:
+        if name in REPLACED:
+            raise AttributeError(f"RLManip has no {name}, as Fetch v4 does: {REPLACED[name]}")
+        if name in RENAMED:
+            raise AttributeError(
+                f"{type(self.task).__name__} has no {RENAMED[name]}, which is v4's {name}: "
+                "use reset(options=...), or override the task's sample_start"
+            )
+
+    def _change_task(self, name: str, value: Any) -> None:
+        vars(self)["task"] = self.batch.task = dataclasses.replace(self.task, **{name: value})
+        self._note_in_spec(name, value)
+
+    def _change_settings(self, name: str, value: Any) -> None:
+        self.settings = dataclasses.replace(self.settings, **{name: value})
+        vars(self)["render_mode"] = self.settings.render_mode
+        if name not in ("reward_type", "terminate_on_success"):
+            self._renderer.close()
+            self._renderer = Renderer(self.batch, self.settings)
+        self._note_in_spec(name, value)
+
+    def _note_in_spec(self, name: str, value: object) -> None:
+        """So that `gymnasium.make(env.spec)`, and a Minari data set, get this env."""
+        if self.spec:
+            plain = value.item() if isinstance(value, np.generic) else value
+            self.spec = dataclasses.replace(self.spec, kwargs=self.spec.kwargs | {name: plain})
+
+    def _set_goal(self, goal: ArrayLike) -> None:
+        rows = read_rows("goal", goal, len(self.batch.goal), len(self.batch.goal[0]))
+        if not np.isfinite(rows).all():
+            raise ValueError(f"goal must be finite, not {goal!r}")
+        self.batch.goal = rows.astype(np.float32)
 
     def _close_renderers(self) -> None:
         self._renderer.close()
@@ -126,13 +207,13 @@ class TaskEnv:
     def _reward(self, distance: np.ndarray) -> np.ndarray:
         if self.settings.reward_type == "dense":
             return dense_reward(distance)
-        return sparse_reward(distance, self.tolerance)
+        return sparse_reward(distance, self.task.tolerance)
 
     def _observe(self, diverged: np.ndarray) -> tuple[Arrays, np.ndarray, Arrays]:
         """Observation, reward and info, each over the whole batch."""
         observation, info = self.batch.observe()
         distance = goal_distance(observation["achieved_goal"], observation["desired_goal"])
-        info["is_success"] = distance <= self.tolerance
+        info["is_success"] = distance <= self.task.tolerance
         info["diverged"] = diverged
         if self._eyes:
             info["achieved_goal"] = observation.pop("achieved_goal")

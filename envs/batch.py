@@ -1,9 +1,11 @@
 """A batch of episodes of one task. The single and the vector env are thin faces on it."""
 
-import dataclasses
+import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import mujoco
 import numpy as np
 from gymnasium.utils import seeding
 
@@ -11,30 +13,32 @@ from rlmanip.envs.curriculum import Curriculum
 from rlmanip.envs.geometry import length
 from rlmanip.envs.model import fast_model, reference_model
 from rlmanip.envs.physics import Physics
-from rlmanip.envs.robot import Robot
+from rlmanip.envs.robot import Arm, Robot
 from rlmanip.envs.task import Arrays, Draws, Task
 from rlmanip.envs.validation import check_choice, check_rows, read_options
 
 _MODELS = {"fast": fast_model, "reference": reference_model}
-_STATE_KEYS = {"setup", "physics", "fields", "has_started", "goal", "generators", "progress"}
-_DEEPEST_START_OVERLAP = 0.008  # m
+_STATE_KEYS = {"setup", "physics", "fields", "has_started", "goal", "generators"}
+DEEPEST_START_OVERLAP = 0.008  # m
 
 
 class EpisodeBatch:
-    """Starts, steps and observes `num_envs` episodes. It knows no rewards or time limits."""
+    """Starts, steps and observes `num_envs` episodes. It knows no rewards or time limits.
 
-    def __init__(self, task: Task, physics: str, num_envs: int, num_threads: int, horizon: int):
+    Attributes:
+        curriculum: what eases the starts. Its wrapper sets it for the length of each call.
+    """
+
+    def __init__(self, task: Task, physics: str, num_envs: int, num_threads: int):
         check_choice("physics", physics, _MODELS)
-        model, arm = _MODELS[physics](task)
-        self.task, self.horizon = task, horizon
-        self.sim = Physics(model, num_envs, num_threads, arm.drive.substeps, task.varied_fields)
-        self.robot = Robot(arm, self.sim, task.object_body)
+        self.task, self._num_threads = task, num_threads
         self.everyone = np.arange(num_envs)
+        self._simulate(*_MODELS[physics](task))
         self.generators = [seeding.np_random()[0] for _ in self.everyone]
         self.curriculum: Curriculum | None = None
         self.has_started = False
-        self._setup = {"task": type(task).__name__, "physics": physics, "num_envs": num_envs}
-        self._setup |= dataclasses.asdict(task)
+        setup = {"task": type(task).__name__, "physics": physics, "num_envs": num_envs}
+        self.setup = _as_plain_data(setup | task.arguments)
 
         self.sim.reset(self.everyone)
         self.sim.refresh()
@@ -67,9 +71,55 @@ class EpisodeBatch:
     ) -> None:
         """Start new episodes in `ids`. With bad options, it raises and changes nothing."""
         options = {key: value for key, value in (options or {}).items() if key != "minari_autoseed"}
+        self.recover_from_fork()
+        if options:
+            self._start_as_given(ids, seeds, options)
+        if self.curriculum:
+            self.curriculum.record_reset(ids)
         if not options:
             self._start(ids, seeds, {})
-            return
+
+    def recover_from_fork(self) -> None:
+        """A forked child needs a simulation with threads of its own."""
+        if self.sim.has_lost_its_threads:
+            inherited = self.sim
+            self._simulate(inherited.model, self.robot.arm)
+            self.sim.set_state(inherited.get_state(), fields=inherited.fields)
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "setup": dict(self.setup),
+            "physics": self.sim.get_state(),
+            "fields": {name: values.copy() for name, values in self.sim.fields.items()},
+            "has_started": self.has_started,
+            "goal": self.goal.copy(),
+            "generators": [generator.bit_generator.state for generator in self.generators],
+        }
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        if not isinstance(state, Mapping) or not state.keys() >= _STATE_KEYS:
+            raise ValueError("state must be a dict that get_state() returned")
+        saved = _as_plain_data(state["setup"])
+        for name in state.get("adjusted", ()):  # the state brings its own value
+            del saved[name]
+        own = {name: self.setup.get(name) for name in saved}
+        if saved != own:
+            raise ValueError(f"this state is from {saved}, not {own}")
+        self.recover_from_fork()
+        self.sim.set_state(state["physics"], fields=state["fields"])
+        self.goal = np.array(np.broadcast_to(state["goal"], self.goal.shape), np.float32)
+        self.has_started = state["has_started"]
+        for generator, position in zip(self.generators, state["generators"], strict=True):
+            generator.bit_generator.state = position
+
+    def _simulate(self, model: mujoco.MjModel, arm: Arm) -> None:
+        task, count = self.task, len(self.everyone)
+        self.sim = Physics(model, count, self._num_threads, arm.drive.substeps, task.varied_fields)
+        self.robot = Robot(arm, self.sim, task.object_body)
+
+    def _start_as_given(
+        self, ids: np.ndarray, seeds: Sequence[int | None] | None, options: Mapping[str, Any]
+    ) -> None:
         given = read_options(options, self.task.option_bounds, len(self.everyone))
         before = self.get_state()
         try:
@@ -78,29 +128,6 @@ class EpisodeBatch:
         except ValueError:
             self.set_state(before)
             raise
-
-    def get_state(self) -> dict[str, Any]:
-        return {
-            "setup": dict(self._setup),
-            "physics": self.sim.get_state(),
-            "fields": {name: values.copy() for name, values in self.sim.fields.items()},
-            "has_started": self.has_started,
-            "goal": self.goal.copy(),
-            "generators": [generator.bit_generator.state for generator in self.generators],
-            "progress": self.curriculum and self.curriculum.progress.copy(),
-        }
-
-    def set_state(self, state: Mapping[str, Any]) -> None:
-        if not isinstance(state, Mapping) or not state.keys() >= _STATE_KEYS:
-            raise ValueError("state must be a dict that get_state() returned")
-        if state["setup"] != self._setup:
-            raise ValueError(f"this state is from {state['setup']}, not {self._setup}")
-        self.sim.set_state(state["physics"], fields=state["fields"])
-        self.goal[:], self.has_started = state["goal"], state["has_started"]
-        for generator, saved in zip(self.generators, state["generators"], strict=True):
-            generator.bit_generator.state = saved
-        if self.curriculum and state["progress"] is not None:
-            self.curriculum.progress[:] = state["progress"]
 
     def _start(self, ids: np.ndarray, seeds: Sequence[int | None] | None, given: Arrays) -> None:
         for index, seed in zip(ids, seeds or (), strict=False):
@@ -124,7 +151,8 @@ class EpisodeBatch:
             self._place(ids, start)
         elif self.curriculum.kind == "reverse":
             self._place(ids, start)
-            self._follow_expert(ids, self.curriculum.draw_help(ids, draws)[:, 0])
+            share = self.curriculum.draw_help(ids, draws)[:, 0]
+            self._follow_expert(ids, share, self.curriculum.expert_steps)
         else:
             self._place(ids, self._eased(start, self.curriculum.draw_help(ids, draws)))
 
@@ -134,6 +162,7 @@ class EpisodeBatch:
         self.robot.place(ids, *pose)
         self.task.place(self.sim, ids, start)
         self.sim.refresh(ids)
+        self.goal = self.goal.copy()  # a user may hold the last episode's, as `env.goal`
         self.goal[ids] = start["goal"]
         self.has_started = True
 
@@ -144,11 +173,11 @@ class EpisodeBatch:
         helped = (amount > 0) & self.robot.can_reach(eased["gripper_position"])[:, None]
         return {name: np.where(helped, eased[name], start[name]) for name in start}
 
-    def _follow_expert(self, ids: np.ndarray, share: np.ndarray) -> None:
+    def _follow_expert(self, ids: np.ndarray, share: np.ndarray, most_steps: int) -> None:
         """Move each start `share` of the way along the expert's episode, short of its success."""
         ids, share = ids[share > 0], share[share > 0]
         path, steps_to_go, on_the_way = [], np.zeros(len(ids), int), np.ones(len(ids), bool)
-        for _ in range(self.horizon):
+        for _ in range(most_steps):
             path.append(self.sim.get_state(ids))
             seen = self.task.observe(self.sim, self.robot)
             on_the_way &= (
@@ -164,8 +193,22 @@ class EpisodeBatch:
 
     def _check_nothing_overlaps(self, ids: np.ndarray) -> None:
         for first, second, depth in self.sim.overlaps(ids):
-            if depth > _DEEPEST_START_OVERLAP:
+            if depth > DEEPEST_START_OVERLAP:
                 raise ValueError(
                     f"these reset options would start {first!r} {1000 * depth:.0f} mm inside "
                     f"{second!r}; give positions that keep them apart"
                 )
+
+
+def _as_plain_data(setup: Mapping[str, object]) -> dict[str, Any]:
+    """A task's fields can hold anything. In this form they can be compared, and stored as JSON."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, np.ndarray | np.generic):
+            return value.tolist()
+        if isinstance(value, set | frozenset):
+            return sorted(map(repr, value))
+        # Not the repr of a function or plain object, which holds its address.
+        return re.sub(r" at 0x\w+", "", repr(value))
+
+    return json.loads(json.dumps(setup, default=plain, skipkeys=True), parse_constant=str)

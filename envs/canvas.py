@@ -1,7 +1,9 @@
 """Offscreen drawing. `mujoco.Renderer` fixes its OpenGL back end at import; this does not."""
 
+import ctypes
 import weakref
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import mujoco
@@ -27,17 +29,23 @@ class Canvas:
         ]
         self.scene, self.options = mujoco.MjvScene(self._model, 1000), mujoco.MjvOption()
         self._gl = opengl.create_context(width, total)
-        self._gl.make_current()
-        self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
-        self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZERONEAR
-        mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
+        with self.as_current():
+            self._context = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
+            self._context.readDepthMap = mujoco.mjtDepthMap.mjDEPTH_ZERONEAR
+            mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         # Left to the garbage collector, `_context` would free objects of whichever GL is current.
         self.close = weakref.finalize(self, _free, self._gl, self._context)
+
+    def as_current(self) -> AbstractContextManager[None]:
+        """Around `draw`. Afterwards, other renderers find their own OpenGL context current again,
+        and another thread may take this one.
+        """
+        opengl.check_not_inherited()
+        return self._gl.as_current()
 
     def draw(self, wants_colour: bool, wants_depth: bool) -> tuple[Any, Any]:
         """By camera, RGB bytes and float32 metres along its axis. None for what is not wanted."""
         model, everything = self._model, mujoco.mjtCatBit.mjCAT_ALL
-        self._gl.make_current()
         for camera, viewport in self._views:
             mujoco.mjv_updateScene(
                 model, self._data, self.options, None, camera, everything, self.scene
@@ -61,6 +69,9 @@ def look_through(camera: mujoco.MjvCamera, model: mujoco.MjModel, name: str) -> 
 
 
 def _free(gl: Any, context: mujoco.MjrContext) -> None:
+    if opengl.is_inherited():  # any call would hang, a destructor's too
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object((gl, context)))
+        return
     with gl.as_current():
         context.free()
     gl.free()

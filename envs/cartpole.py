@@ -1,5 +1,6 @@
 """The CartPole of Vermedal (2019)."""
 
+import copy
 from typing import Any
 
 from gymnasium.envs.classic_control import CartPoleEnv
@@ -14,3 +15,15 @@ class ThesisCartPole(CartPoleEnv):
         observation, reward, terminated, truncated, info = super().step(action)
         reward -= POSITION_PENALTY * abs(float(observation[0]))
         return observation, reward, terminated, truncated, info
+
+    def get_state(self) -> dict[str, Any]:
+        return {
+            "state": copy.copy(self.state),
+            "steps_beyond_terminated": self.steps_beyond_terminated,
+            "generator": self.np_random.bit_generator.state,
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.state = copy.copy(state["state"])
+        self.steps_beyond_terminated = state["steps_beyond_terminated"]
+        self.np_random.bit_generator.state = state["generator"]

@@ -1,6 +1,11 @@
-"""Collisions of fast physics: primitive shapes for the robot, and a list of what can touch."""
+"""Collisions of fast physics.
+
+The robot gets primitive shapes. A built-in scene gets a list of what can touch, with contacts that
+are fitted to the stock model. Any other scene collides by MuJoCo's own rules, with firm contacts.
+"""
 
 import itertools
+from collections.abc import Callable, Iterator
 
 import mujoco
 import numpy as np
@@ -12,6 +17,12 @@ from rlmanip.envs.robot import BASE, FINGER_JOINTS, FINGERS, PALM
 _TABLE_SOLIMP, _TABLE_SOLREF = (0.5, 0.999, 0.006, 0.5, 2), (0.025, 1.2)
 # The palm can crush an object against the table. Fingers this hard would lose their grasp.
 _PALM_SOLIMP = (0.95, 0.995, 0.005, 0.5, 2)
+
+_DEFAULT_IMPEDANCE, _HIGHEST_IMPEDANCE = 0.95, 0.9999
+_GRIPPER_SOLIMP = (0.9999, 0.9999, 0.0001, 0.5, 2)
+_DEFAULT_SOLREF, _FIRM_SOLREF = (0.02, 1), (0.008, 1)
+_NEVER_TOUCHING = -1e3  # m, as a pair's margin
+_PAIR_SETTINGS = ("condim", "friction", "gap", "margin", "solimp", "solref", "solreffriction")
 
 # Centres and half sizes of boxes that stand in for meshes. While the gripper stays in the
 # workspace, no other link comes near the table or what is on it.
@@ -38,40 +49,95 @@ def fuse_fingers(spec: mujoco.MjSpec) -> None:
 
 
 def list_contacts(spec: mujoco.MjSpec) -> None:
-    """Name the pairs that can touch, which spares MuJoCo its search for them."""
-    for index, geom in enumerate(spec.geoms):
-        geom.name = geom.name or f"geom{index}"
-    gripper = [geom for geom in spec.geoms if geom.name in (*FINGERS, PALM)]
-    scene = [geom for geom in spec.geoms if not geom.name.startswith("robot0:")]
-    for hand, thing in itertools.product(gripper, scene):
-        if thing.name != "floor":
-            _add_pair(spec, hand, thing)
-    for first, second in itertools.combinations([*scene, spec.geom(BASE)], 2):
-        if first.parent != second.parent and (_is_loose(first) or _is_loose(second)):
-            _add_pair(spec, first, second)
+    """Name the pairs of a built-in scene that can touch, which spares MuJoCo its search."""
+    for pair in _add_pairs(spec):
+        if "table" in (pair.geomname1, pair.geomname2):
+            pair.solimp, pair.solref = _TABLE_SOLIMP, _TABLE_SOLREF
+        elif pair.geomname1 == PALM:
+            pair.solimp = _PALM_SOLIMP
     for geom in spec.geoms:
         geom.contype = geom.conaffinity = 0
 
 
+def make_contacts_firm(spec: mujoco.MjSpec) -> None:
+    """Let contacts and joint limits harden with depth, unless they were made soft on purpose.
+
+    MuJoCo's give way by force over mass, so that fingers shut right through 50 g, and they take so
+    long to brake that a thin door swings through its stop. Their first touch stays soft: if that
+    is hard too, a rolling ball comes off a wall with energy that it never had.
+    """
+    for geom in spec.geoms:
+        if geom.name.startswith("robot0:"):
+            geom.solimp, geom.solref = _GRIPPER_SOLIMP, _FIRM_SOLREF
+            continue
+        # What falls on the table lands as it does in plain MuJoCo.
+        keeps_timing = geom.name in ("table", "floor") or _is_loose(geom)
+        _harden(geom.solimp, None if keeps_timing else geom.solref)
+    for joint in spec.joints:
+        if not joint.name.startswith("robot0:"):
+            _harden(joint.solimp_limit, joint.solref_limit)
+
+
+def _harden(solimp: np.ndarray, solref: np.ndarray | None) -> None:
+    if solimp[1] >= _DEFAULT_IMPEDANCE:
+        solimp[1] = _HIGHEST_IMPEDANCE
+        if solref is not None and tuple(solref) == _DEFAULT_SOLREF:
+            solref[:] = _FIRM_SOLREF
+
+
+def offer_pairs(spec: mujoco.MjSpec, tune: Callable[[mujoco.MjSpec], None]) -> None:
+    """Let `tune` edit or delete contacts as named pairs. MuJoCo's rules keep the others."""
+    offered = {
+        pair.name: (pair.geomname1, pair.geomname2, _settings(pair)) for pair in _add_pairs(spec)
+    }
+    tune(spec)
+    remaining = {pair.name: pair for pair in spec.pairs}
+    for name, (first, second, settings) in offered.items():
+        if name not in remaining:
+            if spec.geom(first) and spec.geom(second):
+                spec.add_pair(geomname1=first, geomname2=second, margin=_NEVER_TOUCHING)
+        elif _settings(remaining[name]) == settings:
+            spec.delete(remaining[name])
+
+
+def _add_pairs(spec: mujoco.MjSpec) -> list[mujoco.MjsPair]:
+    """A pair named "A on B" for the gripper and all it can touch, and for each loose object."""
+    gripper = [geom for geom in spec.geoms if geom.name in (*FINGERS, PALM)]
+    scene = [geom for geom in _solid_geoms(spec) if not geom.name.startswith("robot0:")]
+    held = [pair for pair in itertools.product(gripper, scene) if pair[1].name != "floor"]
+    loose = [
+        (first, second)
+        for first, second in itertools.combinations([*scene, spec.geom(BASE)], 2)
+        if first.parent != second.parent and (_is_loose(first) or _is_loose(second))
+    ]
+    return [_add_pair(spec, first, second) for first, second in (*held, *loose)]
+
+
+def _solid_geoms(spec: mujoco.MjSpec) -> Iterator[mujoco.MjsGeom]:
+    return (geom for geom in spec.geoms if geom.contype or geom.conaffinity)
+
+
 def _is_loose(geom: mujoco.MjsGeom) -> bool:
-    return any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in geom.parent.joints)
+    body = geom.parent
+    while body.parent and not body.joints:
+        body = body.parent
+    return any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in body.joints)
 
 
-def _add_pair(spec: mujoco.MjSpec, first: mujoco.MjsGeom, second: mujoco.MjsGeom) -> None:
-    """A pair with the parameters that MuJoCo would mix from its geoms, but for two exceptions."""
+def _add_pair(spec: mujoco.MjSpec, first: mujoco.MjsGeom, second: mujoco.MjsGeom) -> mujoco.MjsPair:
+    """With the parameters that MuJoCo mixes from two geoms of equal priority."""
     slide, spin, roll = np.maximum(first.friction, second.friction)
-    solimp, solref = (first.solimp + second.solimp) / 2, (first.solref + second.solref) / 2
-    if "table" in (first.name, second.name):
-        solimp, solref = _TABLE_SOLIMP, _TABLE_SOLREF
-    elif first.name == PALM:
-        solimp = _PALM_SOLIMP
-    spec.add_pair(
+    return spec.add_pair(
         name=f"{first.name} on {second.name}",
         geomname1=first.name,
         geomname2=second.name,
         condim=max(first.condim, second.condim),
         friction=(slide, slide, spin, roll, roll),
         margin=first.margin + second.margin,
-        solimp=solimp,
-        solref=solref,
+        solimp=(first.solimp + second.solimp) / 2,
+        solref=(first.solref + second.solref) / 2,
     )
+
+
+def _settings(pair: mujoco.MjsPair) -> list[float]:
+    return np.hstack([getattr(pair, name) for name in _PAIR_SETTINGS]).tolist()

@@ -65,6 +65,13 @@ class Docking(gymnasium.Env):
             {"is_success": docked},
         )
 
+    def get_state(self) -> dict[str, Any]:
+        return {"pose": self.pose, "generator": self.np_random.bit_generator.state}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.pose = state["pose"]
+        self.np_random.bit_generator.state = state["generator"]
+
     def render(self) -> Any:
         if self.render_mode is None or self.pose is None:
             return None

@@ -30,12 +30,14 @@ class Eyes:
         pictures = {
             key: np.empty((count, *box.shape), box.dtype) for key, box in self.spaces.items()
         }
-        for index, _ in enumerate(pose_each(self._data, self._batch, range(count))):
-            colours, depths = canvas.draw(True, self._cameras.has_depth)
-            for view, name in enumerate(self._cameras.names):
-                pictures[f"{name}_image"][index] = colours[view]
-                if depths is not None:
-                    pictures[f"{name}_depth"][index, ..., 0] = np.minimum(depths[view], FURTHEST)
+        with canvas.as_current():
+            for index, _ in enumerate(pose_each(self._data, self._batch, range(count))):
+                colours, depths = canvas.draw(True, self._cameras.has_depth)
+                for view, name in enumerate(self._cameras.names):
+                    pictures[f"{name}_image"][index] = colours[view]
+                    if depths is not None:
+                        depth = np.minimum(depths[view], FURTHEST)
+                        pictures[f"{name}_depth"][index, ..., 0] = depth
         return pictures
 
     def close(self) -> None:

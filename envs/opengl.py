@@ -6,9 +6,12 @@ import os
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import mujoco
+
+_drawing_processes: set[int] = set()
 
 
 def has_display() -> bool:
@@ -20,14 +23,32 @@ def has_display() -> bool:
         return bool(importlib.import_module("glfw").init())
 
 
+def is_inherited() -> bool:
+    """Whether this process was forked from one that had drawn. The driver's threads are gone."""
+    return bool(_drawing_processes - {os.getpid()})
+
+
+def check_not_inherited() -> None:
+    if is_inherited():
+        raise RuntimeError(
+            "OpenGL does not survive a fork, and this process's parent had drawn already. Start "
+            'workers with context="spawn": make_vec(..., vector_kwargs={"context": "spawn"})'
+        )
+
+
 def create_context(width: int, height: int) -> Any:
     """The back end that `MUJOCO_GL` names, else the display's, else EGL, else OSMesa."""
+    check_not_inherited()
+    _drawing_processes.add(os.getpid())
     backend = os.environ.get("MUJOCO_GL", "").strip().lower()
     if backend not in ("egl", "osmesa"):
         if has_display():
             return mujoco.GLContext(width, height)
         backend = _headless_backend()
-    return importlib.import_module(f"mujoco.{backend}").GLContext(width, height)
+    context_class = importlib.import_module(f"mujoco.{backend}").GLContext
+    # Making an EGL context releases the one that is current in its thread, whoever's that is.
+    with ThreadPoolExecutor(1) as aside:
+        return aside.submit(context_class, width, height).result()
 
 
 @functools.cache

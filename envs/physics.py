@@ -1,32 +1,53 @@
 """Batched MuJoCo physics: the one module that steps the engine."""
 
 import ctypes
-import sys
+import os
+import weakref
 from collections.abc import Collection, Iterator, Mapping
 
 import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
+from rlmanip.envs.profiler import profiler_off
+from rlmanip.envs.validation import check_names
+
 Ids = np.ndarray | slice  # sorted env indices, or `_ALL`
 _ALL = slice(None)
 _NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
 _POSES_AND_VELOCITIES = int(mujoco.mjtStage.mjSTAGE_VEL)
+_FREE_JOINT_SIZE = 7  # a position and a quaternion
 
-# MuJoCo's Python bindings keep its profiler on, with no switch. Reading the clock takes a
-# sixth of a step on models this small, so `step` unsets the C callback while it runs.
-_profiler_clock = ctypes.c_void_p.in_dll(
-    ctypes.CDLL("mujoco.dll" if sys.platform == "win32" else mujoco._functions.__file__),
-    "mjcb_time",
-)
+_threaded: weakref.WeakSet["Physics"] = weakref.WeakSet()
+
+
+def _forget_threads() -> None:
+    """A forked child has none of its parent's threads. Freeing their batch would wait for them."""
+    for physics in _threaded:
+        physics.has_lost_its_threads = True
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(physics))
+
+
+def _log_to_the_console_only() -> None:
+    """MuJoCo would also leave its warnings in a file in the working folder."""
+    config = mujoco.MjLogConfig.get()
+    if config.logfile == "MUJOCO_LOG.TXT":
+        config.logto_file = False
+        config.set()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
+_log_to_the_console_only()
 
 
 class Physics:
     """`num_envs` simulations of one model, with its named parts as live `(num_envs, ...)` arrays.
 
-    `qpos`, `qvel` (by joint) and `mocap_position`, `mocap_quat` (by body) are state and may be
-    written, and so may `fields`: each env's own copy of the `varied` fields of the model. The
-    others are outputs, current after every `step` and `refresh`. Copy what you keep.
+    `qpos`, `qvel` (by joint), `mocap_position`, `mocap_quat` (by body) and `ctrl` (by actuator)
+    are state and may be written, and so may `fields`: each env's own copy of the `varied` fields
+    of the model. The others are outputs, current after every `step` and `refresh`. Copy what you
+    keep.
     """
 
     def __init__(
@@ -42,12 +63,16 @@ class Physics:
         self._substeps = substeps
         self._batch = batch = Batch(model, num_envs, num_threads)
         self._last_sound_state = batch.state.copy()
+        self.has_lost_its_threads = False
+        if num_threads > 1:
+            _threaded.add(self)
 
         self.fields = {name: batch.expand(name) for name in varied}
         joints = [batch.joint(i) for i in range(model.njnt)]
         bodies = [batch.body(i) for i in range(model.nbody)]
         mocaps = {b.name: i for b, i in zip(bodies, model.body_mocapid, strict=True) if i >= 0}
-        self.all_qpos, self.all_qvel, self.ctrl = batch.qpos, batch.qvel, batch.ctrl
+        self.all_qpos, self.all_qvel, self.all_ctrl = batch.qpos, batch.qvel, batch.ctrl
+        self.ctrl = {model.actuator(i).name: batch.actuator(i).ctrl for i in range(model.nactuator)}
         self.qpos = {joint.name: joint.qpos for joint in joints}
         self.qvel = {joint.name: joint.qvel for joint in joints}
         self.mocap_position = {name: batch.mocap_pos[:, i] for name, i in mocaps.items()}
@@ -58,6 +83,26 @@ class Physics:
         self.site_position = {model.site(i).name: batch.site_xpos[:, i] for i in range(model.nsite)}
         self.sensor = {model.sensor(i).name: batch.sensor(i).data for i in range(model.nsensor)}
 
+        free_bodies = {
+            model.body(model.jnt_bodyid[joint.id]).name: joint.qpos
+            for joint in joints
+            if joint.qpos.shape[1] == _FREE_JOINT_SIZE
+        }
+        self.placeable = self.ctrl | free_bodies | self.qpos | self.mocap_position
+
+    def place(self, name: str, ids: np.ndarray, rows: np.ndarray) -> None:
+        """Set the position of a joint, a free body or a mocap body, or an actuator's control.
+
+        Three numbers for a free body leave it turned as the scene has it.
+        """
+        check_names("joint, free body, mocap body or actuator", [name], self.placeable)
+        target = self.placeable[name]
+        sizes = (3, _FREE_JOINT_SIZE) if target.shape[1] == _FREE_JOINT_SIZE else target.shape[1:]
+        if rows.shape[1] not in sizes:
+            wanted = " or ".join(map(str, sizes))
+            raise ValueError(f"a start needs {wanted} numbers for {name!r}, not {rows.shape[1]}")
+        target[ids, : rows.shape[1]] = rows
+
     def step(self, ids: np.ndarray | None = None) -> np.ndarray:
         """Advance `ids` (all if None) by one control step, and return the mask of diverged envs.
 
@@ -65,17 +110,15 @@ class Physics:
         """
         batch = self._batch
         diverged = np.zeros(self.num_envs, bool)
-        clock, _profiler_clock.value = _profiler_clock.value, None
         try:
-            batch.step(ids, self._substeps, _POSES_AND_VELOCITIES)
+            with profiler_off:
+                batch.step(ids, self._substeps, _POSES_AND_VELOCITIES)
         except SimulationError as error:
             diverged[error.ids] = True
         else:
             if not np.count_nonzero(batch.warning):
                 self._last_sound_state[:] = batch.state
                 return diverged
-        finally:
-            _profiler_clock.value = clock
         diverged |= batch.warning.reshape(self.num_envs, -1).any(axis=1)
         batch.warning[:] = 0
         batch.state[diverged] = self._last_sound_state[diverged]

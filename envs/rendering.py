@@ -13,23 +13,16 @@ from rlmanip.envs import opengl
 from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.canvas import Canvas, look_through
 from rlmanip.envs.robot import CONTROL_PERIOD
-from rlmanip.envs.validation import check_choice, check_integer
+from rlmanip.envs.settings import Settings
 from rlmanip.envs.visual_model import pose_each, visual_spec
-
-RENDER_MODES = ("human", "rgb_array", "depth_array")
-CAMERAS = ("front", "side", "top", "head", "wrist")
-_MAX_PIXELS = 4096  # each way
 
 
 class Renderer:
     """Renders any env of a batch. Nothing is loaded until the first frame."""
 
-    def __init__(self, batch: EpisodeBatch, mode: str | None, camera: str, width: int, height: int):
-        check_choice("camera_name", camera, CAMERAS)
-        check_integer("width", width, 1, _MAX_PIXELS)
-        check_integer("height", height, 1, _MAX_PIXELS)
-        self._batch, self._mode, self._camera = batch, mode, camera
-        self._width, self._height = int(width), int(height)
+    def __init__(self, batch: EpisodeBatch, settings: Settings):
+        self._batch, self._mode, self._camera = batch, settings.render_mode, settings.camera_name
+        self._width, self._height = int(settings.width), int(settings.height)
         self._output: Any = None
 
     @cached_property
@@ -39,22 +32,20 @@ class Renderer:
     def render(self, index: int) -> np.ndarray | None:
         if self._mode is None:
             return None
-        data = self.pose(index)
+        data = next(pose_each(self._data, self._batch, [index]))
         if self._mode == "human":
             self._output = self._output or _Window(data, self._camera)
             return self._output.draw()
         self._output = self._output or Canvas(data, [self._camera], self._width, self._height)
-        colour, depth = self._output.draw(self._mode == "rgb_array", self._mode == "depth_array")
+        wants_colour = self._mode == "rgb_array"
+        with self._output.as_current():
+            colour, depth = self._output.draw(wants_colour, not wants_colour)
         return (depth if colour is None else colour)[0].copy()
 
     @property
     def was_closed(self) -> bool:
         """Whether the user has closed the window."""
         return isinstance(self._output, _Window) and not self._output.viewer.is_running()
-
-    def pose(self, index: int) -> mujoco.MjData:
-        """The visual model's data, posed as env `index` is."""
-        return next(pose_each(self._data, self._batch, [index]))
 
     def close(self) -> None:
         if self._output is not None:
@@ -71,9 +62,17 @@ class _Window:
         from mujoco import viewer  # loads GLFW
 
         others = set(threading.enumerate())
-        self.viewer = viewer.launch_passive(
-            data.model, data, show_left_ui=False, show_right_ui=False
-        )
+        try:
+            self.viewer = viewer.launch_passive(
+                data.model, data, show_left_ui=False, show_right_ui=False
+            )
+        except RuntimeError as error:
+            if "mjpython" not in str(error):
+                raise
+            raise RuntimeError(
+                "on macOS, MuJoCo's viewer needs mjpython in place of python, as in: "
+                "mjpython -m rlmanip play SOURCE"
+            ) from None
         self._threads = set(threading.enumerate()) - others
         atexit.register(self.close)
         look_through(self.viewer.cam, data.model, camera)

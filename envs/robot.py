@@ -1,12 +1,13 @@
 """The Fetch arm: turns actions into targets, reports its own state, and is placed at poses."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rlmanip.envs.geometry import length
 from rlmanip.envs.kinematics import arm_angles
 from rlmanip.envs.physics import Physics
+from rlmanip.envs.validation import check_choice, check_number
 
 CONTROL_PERIOD = 0.04  # s
 PER_STEP = np.array(CONTROL_PERIOD)  # times a rate; NumPy takes an array faster than a float
@@ -20,7 +21,9 @@ GRIPPER = PALM = "robot0:gripper_link"  # the body, and its geom
 GRIP = "robot0:grip"
 FINGERS = ("robot0:r_gripper_finger_link", "robot0:l_gripper_finger_link")
 FINGER_JOINTS = ("robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint")
+FINGER_SERVOS = FINGER_JOINTS[::-1]  # named after their joints, and the left one first
 FIRST_ARM_JOINT = "robot0:shoulder_pan_joint"
+STOCK_GRIP_FORCE = 750.0  # N
 
 GRIP_TO_GRIPPER = (0.0, 0.0, 0.02)  # m, when it points down
 DOWN = np.array([[1.0, 0.0, 1.0, 0.0]])  # the gripper's orientation, not normalised
@@ -43,6 +46,24 @@ class Drive:
     lift: float = 0.0  # m
     yaw_gain: float = 0.45  # rad
 
+    def with_substeps(self, substeps: int) -> "Drive":
+        """A drive that moves the gripper as fast as this one, with time cut more or less finely."""
+        ratio = self._top_speed(self.substeps) / self._top_speed(substeps)
+        return replace(
+            self, substeps=substeps, gain=self.gain * ratio, yaw_gain=self.yaw_gain * ratio
+        )
+
+    def _top_speed(self, substeps: int) -> float:
+        """Per unit of gain. A weld is a critically damped spring, which MuJoCo steps like this."""
+        dt, rate = CONTROL_PERIOD / substeps, 1 / self.time_constant
+        speed = 0.0
+        for _ in range(5):
+            gap = 1.0
+            for _ in range(substeps):
+                speed += dt * (rate**2 * gap - 2 * rate * speed)
+                gap -= dt * speed
+        return 1 - gap
+
 
 # Fitted to the stock robot by benchmarks/calibrate.py. Stock moves 2% faster with its fingers
 # shut, because only then does it aim from up-to-date poses.
@@ -52,16 +73,33 @@ SHUT_FINGERS_DRIVE = Drive(substeps=4, time_constant=0.03, gain=0.064, lift=0.00
 
 @dataclass(frozen=True, kw_only=True)
 class Arm:
-    """How a task sets the robot up."""
+    """How a task sets the robot up.
 
-    home: Point = (1.3419, 0.7491, 0.5347)  # m, the grip point at the start
+    Attributes:
+        home: where the grip point starts, in metres.
+        moves_fingers: if not, they stay shut.
+        turns_wrist: adds yaw as a fifth action.
+        force_limit: the newtons at which the arm stalls along each axis. None is the stock arm,
+            which has 32,600.
+        grip_force: the newtons with which each finger presses on an object 5 cm wide.
+    """
+
+    home: Point = (1.3419, 0.7491, 0.5347)
     base: Point = (0.6919, 0.7441, 0.0)  # m
     # m, from the base. The target stays in this box, which keeps the arm off the robot's body.
     workspace: tuple[Point, Point] = ((0.36, -0.45, 0.38), (1.2, 0.45, 1.0))
     drive: Drive = DRIVE
-    moves_fingers: bool = True  # if not, they stay shut
-    turns_wrist: bool = False  # adds yaw as a fifth action
-    force_limit: float | None = None  # N; None keeps the stock arm's strength
+    moves_fingers: bool = True
+    turns_wrist: bool = False
+    force_limit: float | None = 200.0
+    grip_force: float = 75.0
+
+    def __post_init__(self) -> None:
+        check_choice("moves_fingers", self.moves_fingers, (False, True))
+        check_choice("turns_wrist", self.turns_wrist, (False, True))
+        if self.force_limit is not None:
+            check_number("force_limit", self.force_limit, 1, 1e5)
+        check_number("grip_force", self.grip_force, 1, 1e5)
 
     @property
     def start_bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -84,6 +122,9 @@ class Robot:
             self._finger_rates = sim.all_qvel[:, first + 7 : first + 9]
         else:
             self.fingers = self._finger_rates = np.zeros((sim.num_envs, 2))
+        if arm.moves_fingers:
+            servo = sim.model.actuator_ctrladr[sim.model.actuator(FINGER_SERVOS[0]).id]
+            self._finger_targets = sim.all_ctrl[:, servo : servo + 2]
         self._low, self._high = np.add(arm.workspace, arm.base)[:, None]
         self._gain, self._lift = np.array(arm.drive.gain), np.array([[0, 0, arm.drive.lift]])
 
@@ -142,7 +183,7 @@ class Robot:
             np.add(sim.body_quat[GRIPPER], DOWN, out=sim.mocap_quat[TARGET])
 
         if arm.moves_fingers:
-            np.add(self.fingers[:, ::-1], action[:, 3:4], out=sim.ctrl)  # left actuator first
+            np.add(self.fingers[:, ::-1], action[:, 3:4], out=self._finger_targets)
         diverged = sim.step(ids)
         if self._has_finger_joints and not arm.moves_fingers:  # as in stock
             self.fingers[:] = 0.0

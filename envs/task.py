@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import ClassVar, NamedTuple
 
 import mujoco
@@ -11,14 +11,15 @@ from numpy.typing import ArrayLike
 
 from rlmanip.envs.geometry import length, saturate
 from rlmanip.envs.physics import Physics
-from rlmanip.envs.robot import FULL_OPENING, Arm, Robot
-from rlmanip.envs.validation import check_names, check_number
+from rlmanip.envs.robot import FULL_OPENING, STOCK_GRIP_FORCE, Arm, Robot
+from rlmanip.envs.validation import check_number
 
 Arrays = dict[str, np.ndarray]
 Features = Callable[[str], np.ndarray]  # looks up one of `stage_features` by name
 Bounds = tuple[ArrayLike, ArrayLike]
 
 _APPLIED_BY_THE_ENV = {"goal", "gripper_position", "gripper_yaw", "gripper_opening"}
+_SCENE_HOOKS = ("scene", "stock_scene", "build_scene", "tune_fast_scene", "varied_fields")
 _HOVER = np.array([0.0, 0.0, 0.07])  # m above the ready pose, clear of the object
 
 
@@ -63,11 +64,13 @@ class Task(ABC):
 
     tolerance: float = 0.05
 
-    scene: ClassVar[str] = "<mujoco/>"  # MJCF of what to add to the robot and its table
+    scene: ClassVar[str] = ""  # MJCF of what to add to the robot and its table
     object_body: ClassVar[str | None] = None  # the body that the gripper works on
     goal_body: ClassVar[str] = "goal"  # a mocap body that marks the goal in pictures, if any
     varied_fields: ClassVar[tuple[str, ...]] = ()  # of the model, which `place` may set per env
     hidden: ClassVar[tuple[str, ...]] = ()  # parts of `observe` that the agent does not get
+    adjustable: ClassVar[tuple[str, ...]] = ("tolerance",)  # fields that may be set on a live env
+    start_entries: ClassVar[tuple[str, ...]] = ()  # that name no part of the scene
     stock_scene: ClassVar[str] = "reach.xml"  # the gymnasium-robotics scene to build on
     stock_lift: ClassVar[float | None] = None  # the stock env's `gripper_extra_height`, if any
 
@@ -75,27 +78,29 @@ class Task(ABC):
         check_number("tolerance", self.tolerance, 1e-6, 1e3)
 
     @property
+    def arguments(self) -> dict[str, object]:
+        """The fields, by name."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
     def arm(self) -> Arm:
         return Arm()
+
+    @property
+    def has_built_in_scene(self) -> bool:
+        """Only such a scene has physics that is fitted to it. See `contacts.py`."""
+        return self._built_in_base is not Task and not any(map(self._overrides, _SCENE_HOOKS))
 
     @property
     def cameras(self) -> Cameras | None:
         """If it has any, the agent gets their pictures, and not the achieved goal."""
         return None
 
-    def build_scene(self, spec: mujoco.MjSpec) -> None:
-        """Add objects to the stock scene."""
-        scene, handler = mujoco.MjSpec.from_string(self.scene), mujoco.get_mju_user_warning()
-        # Without a prefix, names stay the author's. MuJoCo then warns, on screen and in a log
-        # file, that the model may not save as XML, which we never do.
-        mujoco.set_mju_user_warning(lambda _: None)
-        try:
-            spec.attach(scene, prefix="", frame=spec.worldbody.add_frame())
-        finally:
-            mujoco.set_mju_user_warning(handler)
+    def build_scene(self, spec: mujoco.MjSpec) -> None:  # noqa: B027
+        """Edit the spec, which holds the robot, its table and `scene`."""
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:  # noqa: B027
-        """Adjust the shapes and contact pairs that fast physics derived from the scene."""
+        """Adjust the shapes of fast physics, and its contact pairs, which are named "A on B"."""
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:
@@ -108,12 +113,13 @@ class Task(ABC):
 
     def place(self, sim: Physics, ids: np.ndarray, start: Arrays) -> None:
         """Write the objects' part of a start into the simulations `ids`. By default, an entry
-        that is named after a joint or a mocap body sets its position.
+        that is named after a joint, a free or mocap body or an actuator sets it.
         """
-        positions = sim.qpos | sim.mocap_position
-        for name in start.keys() - _APPLIED_BY_THE_ENV:
-            check_names("joint or mocap body", [name], positions)
-            positions[name][ids] = start[name]
+        for name, rows in start.items():
+            if name in _APPLIED_BY_THE_ENV or name in self.start_entries:
+                continue
+            if name in sim.placeable or not self._overrides("place"):  # which may know the name
+                sim.place(name, ids, rows)
 
     @abstractmethod
     def observe(self, sim: Physics, robot: Robot) -> Arrays:
@@ -177,3 +183,16 @@ class Task(ABC):
             "gripper_yaw": (1 - cross) * start["gripper_yaw"] + cross * ready["gripper_yaw"],
             "gripper_opening": np.where(amount < 1, FULL_OPENING, ready["gripper_opening"]),
         }
+
+    def _as_strong_as_stock(self, arm: Arm) -> Arm:
+        """For the stock tasks. In a scene that a user has changed, the arm is an ordinary one."""
+        if not self.has_built_in_scene:
+            return arm
+        return replace(arm, force_limit=None, grip_force=STOCK_GRIP_FORCE)
+
+    @property
+    def _built_in_base(self) -> type:
+        return next(base for base in type(self).__mro__ if base.__module__.startswith("rlmanip."))
+
+    def _overrides(self, name: str) -> bool:
+        return getattr(type(self), name) is not getattr(self._built_in_base, name)

@@ -73,20 +73,25 @@ def read_seed(seed: Any) -> int | None:
     return int(seed)
 
 
+def read_rows(name: str, value: ArrayLike, num_envs: int, size: int) -> np.ndarray:
+    """`(num_envs, size)` numbers, which were given once for all envs, or once per env."""
+    array = as_floats(name, value)
+    shapes = [(size,), (num_envs, size)] + ([(), (num_envs,)] if size == 1 else [])
+    if array.shape not in shapes:
+        per_env = f" or {(num_envs, size)}" if num_envs > 1 else ""
+        raise ValueError(f"{name} must have shape {(size,)}{per_env}, not {array.shape}")
+    return np.broadcast_to(array.reshape(-1, size), (num_envs, size))
+
+
 def read_options(
     options: Mapping[str, Any], bounds: Mapping[str, tuple[ArrayLike, ArrayLike]], num_envs: int
 ) -> dict[str, np.ndarray]:
-    """Reset options as `(num_envs, k)` arrays. Each is given once for all envs, or once per env."""
+    """Reset options as `(num_envs, k)` arrays, within their bounds."""
     check_names("reset option", options, bounds)
     arrays = {}
     for name, value in options.items():
         low, high = np.atleast_1d(*bounds[name])
-        array, size = as_floats(f"option {name}", value), len(low)
-        shapes = [(size,), (num_envs, size)] + ([(), (num_envs,)] if size == 1 else [])
-        if array.shape not in shapes:
-            per_env = f" or {(num_envs, size)}" if num_envs > 1 else ""
-            raise ValueError(f"option {name} must have shape {(size,)}{per_env}, not {array.shape}")
-        rows = np.broadcast_to(array.reshape(-1, size), (num_envs, size))
+        rows = read_rows(f"option {name}", value, num_envs, len(low))
         inside = ((rows >= low - 1e-6) & (rows <= high + 1e-6)).all(axis=1)  # allows float32
         if not inside.all():
             raise ValueError(

@@ -4,24 +4,24 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.error import ClosedEnvironmentError, ResetNeeded
+from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
+from rlmanip.cpus import usable_cpus
 from rlmanip.envs.base import METADATA, TaskEnv
 from rlmanip.envs.task import Arrays
 from rlmanip.envs.validation import check_choice, check_integer, read_action, read_seed
 
 MAX_ENVS = 65_536
-_NO_LIMIT = 2**62
 
 
-class FetchVectorEnv(TaskEnv, VectorEnv):
+class RobotVectorEnv(TaskEnv, VectorEnv):
     """`num_envs` episodes of `task`, given as "module:Class".
 
     Args:
-        num_threads: simulation threads; by default one per CPU. Results do not depend on it.
+        num_threads: simulation threads; by default one per usable CPU. Results do not depend on it.
         autoreset_mode: a `gymnasium.vector.AutoresetMode`, or its value.
         max_episode_steps: None for the registered limit, -1 for no limit.
     """
@@ -39,14 +39,15 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         check_integer("num_envs", num_envs, 1, MAX_ENVS)
         if num_threads is not None:
             check_integer("num_threads", num_threads, 1, 1024)
-        if max_episode_steps not in (None, -1):
-            check_integer("max_episode_steps", max_episode_steps, 1, _NO_LIMIT)
+        self.max_episode_steps = max_episode_steps
         if not isinstance(autoreset_mode, AutoresetMode):
             check_choice("autoreset_mode", autoreset_mode, [mode.value for mode in AutoresetMode])
         self.num_envs = int(num_envs)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
-        super().__init__(task, self.num_envs, int(num_threads or 0), arguments)
+        super().__init__(
+            task, self.num_envs, min(int(num_threads or usable_cpus()), self.num_envs), arguments
+        )
         self._arguments = {
             "task": task,
             "num_envs": num_envs,
@@ -60,12 +61,30 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._action_shape = (self.num_envs, *self.single_action_space.shape)
-        self.max_episode_steps = (
-            _NO_LIMIT if max_episode_steps == -1 else max_episode_steps or self.settings.horizon
-        )
         self._steps = np.zeros(self.num_envs, np.int64)
         self._ended = np.zeros(self.num_envs, bool)
         self.acted = np.ones(self.num_envs, bool)  # in the last step; the others were only reset
+
+    @property
+    def max_episode_steps(self) -> int:
+        """The time limit, or -1 if there is none."""
+        return self._time_limit or self.registered_time_limit
+
+    @max_episode_steps.setter
+    def max_episode_steps(self, limit: int | None) -> None:
+        if limit not in (None, -1):
+            check_integer("max_episode_steps", limit, 1, 2**62)
+        self._time_limit = limit
+        self._note_in_spec("max_episode_steps", limit)
+
+    @property
+    def goal(self) -> np.ndarray:
+        """Each env's desired goal. A new one holds from the next step until that env's reset."""
+        return self.batch.goal
+
+    @goal.setter
+    def goal(self, goal: ArrayLike) -> None:
+        self._set_goal(goal)
 
     def reset(
         self,
@@ -80,8 +99,8 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         mask = self._read_mask(options.pop("reset_mask", None))
         ids = np.flatnonzero(mask)
         self.batch.reset(ids, [seeds[index] for index in ids], options)
-        if isinstance(seed, int):
-            super().reset(seed=seed)
+        if isinstance(seed, int | np.integer):
+            super().reset(seed=int(seed))
         self._steps[ids], self._ended[ids] = 0, False
         observation, _, info = self._observe(np.zeros(self.num_envs, bool))
         if self.render_mode == "human":
@@ -101,6 +120,7 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
                 f"envs {waiting[:10].tolist()} have ended and autoreset is disabled: "
                 "call reset(options={'reset_mask': ...}) first"
             )
+        self.batch.recover_from_fork()
         self.acted = acted = ~self._ended
         diverged = self.batch.robot.step(actions, np.flatnonzero(acted) if len(waiting) else None)
         self._steps += 1
@@ -110,17 +130,16 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         observation, reward, info = self._observe(diverged)
         reward[waiting] = 0.0
         terminated = info["is_success"] & acted & self.settings.terminate_on_success
-        truncated = diverged | (self._steps >= self.max_episode_steps)
+        limit = self.max_episode_steps
+        truncated = diverged | (self._steps >= (np.inf if limit == -1 else limit))
         self._ended = terminated | truncated
         final: dict[str, Any] = {}
-        if np.count_nonzero(self._ended):
-            ids = np.flatnonzero(self._ended)
-            if self.batch.curriculum:
-                self.batch.curriculum.advance(ids, info["is_success"][ids])
-            if self.autoreset_mode is AutoresetMode.SAME_STEP:
-                final = _final_info(observation, info, self._ended)
-                self._autoreset(ids)
-                observation, _, info = self._observe(np.zeros(self.num_envs, bool))
+        if self.batch.curriculum:
+            self.batch.curriculum.record_step(info["is_success"], self._ended, acted)
+        if self.autoreset_mode is AutoresetMode.SAME_STEP and np.count_nonzero(self._ended):
+            final = _final_info(observation, info, self._ended)
+            self._autoreset(np.flatnonzero(self._ended))
+            observation, _, info = self._observe(np.zeros(self.num_envs, bool))
         if self.render_mode == "human":
             self.render()
         return observation, reward, terminated, truncated, _masked(info) | final
@@ -142,10 +161,6 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         super().set_state(state)
         # A single env's state has no step count: its time limit is a wrapper.
         self._steps[:], self._ended[:] = state.get("steps", 0), state.get("ended", False)
-
-    def _check_open(self) -> None:
-        if self.closed:
-            raise ClosedEnvironmentError("this env has been closed: make another")
 
     def _autoreset(self, ids: np.ndarray) -> None:
         self.batch.reset(ids)
@@ -171,6 +186,13 @@ class FetchVectorEnv(TaskEnv, VectorEnv):
         if not (self.batch.has_started or mask.all()):
             raise ValueError("the first reset must reset every env; reset_mask leaves some out")
         return mask
+
+
+class FetchVectorEnv(RobotVectorEnv):
+    """What the specs of 0.1.0 name, in Minari data sets. They repeat their limit as `horizon`."""
+
+    def __init__(self, task: str, horizon: int | None = None, **arguments: Any):
+        super().__init__(task, **arguments)
 
 
 def _masked(info: Arrays, mask: np.ndarray | None = None) -> dict[str, Any]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from rlmanip import assets
 from rlmanip.envs.batch import EpisodeBatch
-from rlmanip.envs.model import fix_body, scene_spec
 from rlmanip.envs.robot import GRIPPER
+from rlmanip.envs.scene import fix_body, scene_spec
 from rlmanip.envs.task import Task
 
 
@@ -41,6 +41,11 @@ def pose_each(
     mocaps = {name: (rows, sim.mocap_quat[name]) for name, rows in sim.mocap_position.items()}
     if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, task.goal_body) >= 0:
         position, yaw = task.goal_marker(seen, batch.goal)
+        if np.shape(position)[1:] != (3,):
+            raise ValueError(
+                f"the body {task.goal_body!r} marks the goal, which is not a point here: "
+                "define goal_marker to give its (n, 3) position"
+            )
         mocaps[task.goal_body] = (
             position,
             np.hstack([np.cos(yaw / 2), 0 * yaw, 0 * yaw, np.sin(yaw / 2)]),

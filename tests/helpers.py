@@ -46,7 +46,7 @@ def achieved(observation, info):
 def play(envs, policy, seed=0, steps=None, options=None):
     """The first and last observations, and the last info, of one episode in each env."""
     first = observation = envs.reset(seed=seed, options=options)[0]
-    for _ in range(steps or envs.unwrapped.settings.horizon):
+    for _ in range(steps or envs.unwrapped.registered_time_limit):
         observation, _, _, _, info = envs.step(policy(observation))
     return first, observation, info
 
@@ -55,13 +55,15 @@ def part(env, observation, name):
     return observation["observation"][..., env.unwrapped.observation_layout[name]]
 
 
-def python(*arguments, cwd=None, env=None):
+def python(*arguments, cwd=None, env=None, **options):
     """Run Python in a new process. A None in `env` removes that variable."""
     variables = {
         key: value for key, value in (os.environ | (env or {})).items() if value is not None
     }
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=variables)
+    return subprocess.run(
+        command, capture_output=True, text=True, cwd=cwd, env=variables, **options
+    )
 
 
 def run_script(script, *words):

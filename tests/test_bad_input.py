@@ -160,7 +160,7 @@ def test_step_needs_a_reset():
 def test_diverged_env_is_truncated_and_flagged_while_the_others_go_on(
     poison, tmp_path, monkeypatch
 ):
-    monkeypatch.chdir(tmp_path)  # MuJoCo writes a log of its warnings
+    monkeypatch.chdir(tmp_path)
     envs, twin = (gymnasium.make_vec(VALVE, 3) for _ in range(2))
     action = np.full((3, 5), 0.3)
     for each in (envs, twin):
@@ -181,6 +181,7 @@ def test_diverged_env_is_truncated_and_flagged_while_the_others_go_on(
     env.unwrapped.batch.sim.all_qvel[:] = poison
     observation, _, _, truncated, info = env.step(action[0])
     assert truncated is info["diverged"] is True
+    assert not list(tmp_path.iterdir())  # no log of MuJoCo's
     assert observation in env.observation_space
 
 
@@ -199,3 +200,22 @@ def test_gripper_starts_exactly_where_asked_or_is_refused(env_id):
         resting = part(env, env.step(np.zeros(env.action_space.shape))[0], "gripper_position")
         np.testing.assert_allclose(resting, position, atol=1e-3)
     assert placed > 30
+
+
+@pytest.mark.parametrize("make", [gymnasium.make, gymnasium.make_vec])
+def test_the_time_limit_has_one_name(make):
+    with pytest.raises(ValueError, match="The time limit is max_episode_steps"):
+        make(VALVE, horizon=7)
+
+
+@pytest.mark.parametrize("env_id", [env_id for env_id in SPARSE_IDS if "Reach" not in env_id])
+def test_object_may_start_at_any_of_the_tasks_own_goals(env_id):
+    envs = gymnasium.make_vec(env_id, 4 if "Pixels" in env_id else 300)
+    observation, _ = envs.reset(seed=0)
+    goals = observation["desired_goal"]
+    options = {"valve_angle": goals, "goal": goals}
+    if "Valve" not in env_id:
+        above = np.add(envs.task.arm.base, (0.55, 0, 0.95))
+        goals = goals[:, :2] @ np.eye(2, 3) + (0, 0, envs.task.object_height)
+        options = {"object_position": goals, "goal": goals, "gripper_position": above}
+    assert envs.reset(options=options)[1]["is_success"].all()

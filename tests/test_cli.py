@@ -1,8 +1,11 @@
 import csv
 import json
+import os
 import shutil
+import signal
 import subprocess
 import sys
+from unittest import mock
 
 import gymnasium
 import imageio.v3 as imageio
@@ -12,8 +15,9 @@ import pytest
 from scipy import stats
 
 import rlmanip
-from helpers import ROOT, SPARSE_IDS, VALVE
+from helpers import ROOT, SPARSE_IDS, VALVE, python, run_script
 from rlmanip.cli import main
+from rlmanip.cli import record as record_module
 from rlmanip.cli.score import wilson_interval
 from rlmanip.experiment.comparison import bootstrap
 
@@ -176,6 +180,10 @@ def test_bootstrap_band_agrees_with_scipy():
             f"record {VALVE} --successes-only --env-kwargs max_episode_steps=1",
             "in a row have failed",
         ),
+        (f"record {VALVE} --out a.npz --minari a/b-v0", "not both"),
+        (f"record {VALVE} --out {__file__}/a.npz", "cannot write"),
+        (f"video {VALVE} --out {__file__}/a.gif", "cannot write"),
+        (f"video {VALVE} --env-kwargs render_mode=depth_array", "needs render_mode=rgb_array"),
         ("plot .", "no finished run"),
         ("plot missing", "no folder missing"),
         ("sweep --scripts sarsa --env-ids Taxi-v4 --flags gamma", "name=value"),
@@ -186,3 +194,208 @@ def test_mistake_gets_one_message_and_leaves_no_file(line, message, run, tmp_pat
     with pytest.raises(SystemExit, match=message):
         run(line)
     assert not list(tmp_path.iterdir())
+
+
+def test_baseline_is_saved_as_a_new_file(run, tmp_path):
+    run("baseline sarsa --out mine.py")
+    assert (tmp_path / "mine.py").read_bytes() == (ROOT / "baselines/sarsa.py").read_bytes()
+    with pytest.raises(SystemExit, match="exists already"):
+        run("baseline cacla --out mine.py")
+
+
+def test_dense_id_means_the_dense_env(run):
+    dense = "RLManip/FetchValveDense-v0"
+    assert rlmanip.load_policy(f"rlmanip:{dense}").env_id == dense
+    run(f"record {dense} --episodes 4 --seed 3")
+    data = np.load("demonstrations.npz")
+    distances = np.abs(data["next_achieved_goal"] - data["next_desired_goal"])[:, 0]
+    np.testing.assert_allclose(data["reward"], -distances, atol=1e-6)
+    assert f"Return: {-distances.sum() / 4:.4g} " in run(f"eval {dense} --episodes 4 --seed 3")
+
+
+@pytest.mark.parametrize("command", ["eval", "play", "video", "record"])
+@pytest.mark.parametrize("place", ["env_id", "task"])
+def test_module_that_a_file_names_is_imported_only_once_it_is_typed(
+    command, place, run, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    module = f"sent_{command}_{place}"
+    source = "open('ran', 'w').close()\nfrom rlmanip.envs.tasks.valve import Valve"
+    (tmp_path / f"{module}.py").write_text(source)
+    policy = rlmanip.load_policy(VALVE)
+    policy.env_kwargs = {"friction_torque": 1000}
+    if place == "task":
+        policy.env_kwargs["task"] = f"{module}:Valve"
+    else:
+        policy.env_id = f"{module}:{VALVE}"
+    policy.save(tmp_path / "policy.safetensors")
+    with pytest.raises(SystemExit, match=f"run: rlmanip {command} . --episodes 2 --env") as stop:
+        run(f"{command} . --episodes 2")
+    assert not (tmp_path / "ran").exists()
+    if command == "eval":
+        assert "(0 of 2;" in run(stop.value.code.partition("run: rlmanip ")[2])
+
+
+@pytest.mark.parametrize("env_id", ["Taxi-v4", "Blackjack-v1", "CliffWalking-v1"])
+def test_recorded_episodes_of_other_envs_replay_from_their_seeds(
+    env_id, run, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    run_script(
+        "sarsa",
+        "--env-id",
+        env_id,
+        "--run-dir",
+        "run",
+        *"--total-timesteps 1 --eval-episodes 1".split(),
+    )
+    run("record run --episodes 20")
+    run("record run --episodes 20 --minari other/demo-v0")
+    data, stored = np.load("demonstrations.npz"), minari.load_dataset("other/demo-v0")
+    env = gymnasium.make(env_id)
+    for number, seed in enumerate(data["seeds"].tolist()):
+        rows = np.flatnonzero(data["episode"] == number)
+        seen = [env.reset(seed=seed)[0], *(env.step(action)[0] for action in data["action"][rows])]
+        np.testing.assert_array_equal(seen[:-1], data["observation"][rows])
+        np.testing.assert_array_equal(seen, np.transpose(stored[number].observations))
+        assert data["terminated"][rows[-1]] or data["truncated"][rows[-1]]
+
+
+def while_recording(event):
+    """Something happens once three episodes have been played."""
+    play = record_module.play_episodes
+
+    def play_with_event(*arguments):
+        for number, episode in enumerate(play(*arguments)):
+            if number == 3:
+                event()
+            yield episode
+
+    return mock.patch.object(record_module, "play_episodes", play_with_event)
+
+
+def test_file_that_appears_while_recording_is_kept(run, tmp_path):
+    with while_recording(lambda: (tmp_path / "a.npz").write_text("mine")):
+        assert run(f"record {VALVE} --episodes 5 --out a.npz").endswith("to a-2.npz\n")
+    assert (tmp_path / "a.npz").read_text() == "mine"
+    assert len(np.load("a-2.npz")["seeds"]) == 5
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_stopped_recording_saves_its_finished_episodes(number, run):
+    with while_recording(lambda: signal.raise_signal(number)), pytest.raises(SystemExit) as stop:
+        run(f"record {VALVE} --episodes 5")
+    assert stop.value.code == 128 + number
+    assert np.load("demonstrations.npz")["seeds"].tolist() == [0, 1, 2]
+
+
+def test_recording_for_minari_needs_no_jax(tmp_path):
+    (tmp_path / "jax.py").write_text("raise ImportError('no jax')")
+    words = f"-m rlmanip record {VALVE} --episodes 1 --minari valve/lean-v0".split()
+    process = python(*words, cwd=tmp_path, env={"MINARI_DATASETS_PATH": str(tmp_path)})
+    assert process.returncode == 0, process.stderr
+
+
+def test_seed_that_was_run_again_counts_once_and_one_run_has_no_interval(run, tmp_path):
+    for index, score in enumerate((0.5, 0.5, 0.7)):
+        fake_run(tmp_path / f"r/{index}", 1, [0, 0, score])
+        os.utime(tmp_path / f"r/{index}/result.json", (index, index))
+    assert "| 1    | success_rate | 0.7  |     |      |" in run("plot r")
+    with (tmp_path / "comparison.csv").open() as file:
+        assert {(row["low"], row["high"]) for row in csv.DictReader(file)} == {("", "")}
+
+
+def test_versions_of_a_script_are_plotted_apart(run, tmp_path):
+    for seed, version in enumerate(("aaaa", "aaaa", "bbbb")):
+        fake_run(folder := tmp_path / f"r/{seed}", seed, [0, 0, 1])
+        result = json.loads((folder / "result.json").read_text())
+        result["script"] = {"name": "ppo", "version": version}
+        (folder / "result.json").write_text(json.dumps(result))
+    assert "| version aaaa | 2 " in run("plot r")
+    assert "| ppo   | 3 " in run("plot r --group-by script")
+
+
+@pytest.mark.parametrize("name", ["paper.png", "paper.pdf", "paper.csv", "paper-summary.csv"])
+def test_plot_replaces_only_its_own_files(name, run, tmp_path):
+    fake_run(tmp_path / "r/1", 1, [0, 0, 1])
+    run("plot r --out paper.png")
+    run("plot r --out paper.png --y return")
+    (tmp_path / name).write_text("my own")
+    before = {path: path.read_bytes() for path in tmp_path.glob("paper*")}
+    with pytest.raises(SystemExit, match=f"{name} was not made by rlmanip plot"):
+        run("plot r --out paper.png")
+    assert {path: path.read_bytes() for path in before} == before
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [
+        ('"curve": [', '"curve": [], "was": [', "curve is empty"),
+        ('"mean_return": -1', '"mean_return": "-1"', "mean_return cannot be '-1'"),
+        ('"success_rate": 1', '"success_rate": 100', "success_rate cannot be 100"),
+        ('"exp_name"', '"name"', "exp_name is missing"),
+        ('"steps": 30', '"steps": null', "steps cannot be None"),
+        ('"seed": 1,', '"seed": 1,,', "line 1"),
+    ],
+)
+def test_edited_result_gets_one_line(right, wrong, message, run, tmp_path):
+    fake_run(tmp_path / "r", 1, [0, 0, 1])
+    path = tmp_path / "r/result.json"
+    path.write_text(path.read_text().replace(right, wrong))
+    with pytest.raises(SystemExit, match=rf"result\.json is damaged.*{message}"):
+        run("plot r")
+
+
+@pytest.mark.parametrize("poison", [np.nan, np.inf])
+def test_policy_with_broken_weights_gets_one_line(poison, run, tmp_path):
+    policy = rlmanip.load_policy(VALVE)
+    policy.layers[2][1]["weight"][0, 0] = poison
+    policy.save(tmp_path / "policy.safetensors")
+    with pytest.raises(SystemExit, match="the weight of layer 2 is not finite"):
+        run("eval .")
+
+
+def with_room_for(size, *words, cwd):
+    """Runs Python where no file can grow past `size` bytes, as on a disk that fills."""
+    resource = pytest.importorskip("resource")
+
+    def limit():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    process = python(*words, cwd=cwd, preexec_fn=limit, env={"TQDM_DISABLE": "1"})
+    assert process.returncode == 1
+    assert "Traceback" not in process.stderr
+    return process.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.gif"])
+def test_video_on_a_full_disk_is_an_error_and_leaves_no_file(name, tmp_path):
+    words = f"-m rlmanip video {VALVE} --episodes 1 --out {name} --env-kwargs width=128 height=128"
+    assert with_room_for(3000, *words.split(), cwd=tmp_path).startswith(
+        f"error: cannot write {name}"
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_log_on_a_full_disk_gets_one_line(tmp_path):
+    line = with_room_for(20_000, ROOT / "baselines/sarsa.py", cwd=tmp_path)
+    assert line.startswith("error: cannot write runs")
+    assert "tfevents" in line
+
+
+def test_buffer_that_no_memory_holds_gets_one_line():
+    with (
+        mock.patch("rlmanip.wrappers.HerReplayBuffer", side_effect=MemoryError("19 GiB")),
+        pytest.raises(SystemExit, match="out of memory; lower --buffer-size"),
+    ):
+        run_script("td3_her")
+
+
+@pytest.mark.parametrize("line", ["list", "baseline td3_her"])
+def test_output_into_a_closed_pipe_is_no_error_to_read(line):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "rlmanip", *line.split()]
+    assert subprocess.run(command, stdout=writing, stderr=subprocess.PIPE).stderr == b""
+    os.close(writing)

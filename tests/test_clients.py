@@ -217,3 +217,32 @@ def test_no_client_is_needed_by_the_core():
         "assert not {'torch', 'stable_baselines3', 'torchrl', 'minari'} & set(sys.modules)"
     )
     assert python("-c", program).returncode == 0
+
+
+def test_torchrl_makes_the_env_by_its_id():
+    from torchrl.envs import GymEnv
+
+    assert GymEnv(VALVE, frame_skip=2).rollout(60).shape == (25,)
+
+
+def test_adapter_takes_or_refuses_gymnasiums_wrappers():
+    singles, vectors = gymnasium.wrappers, gymnasium.wrappers.vector
+    clipped = functools.partial(singles.ClipReward, min_reward=-0.5)
+    envs = make_vec_env(VALVE, 2, wrappers=[singles.FlattenObservation, clipped])
+    envs.reset()
+    assert envs.step(np.zeros((2, 5)))[1].tolist() == [-0.5, -0.5]
+    for wrapper, message in (
+        (vectors.NormalizeObservation, "VecNormalize"),
+        (singles.NormalizeObservation, "VecNormalize"),
+        (functools.partial(singles.FrameStackObservation, stack_size=2), "VecFrameStack"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            make_vec_env(VALVE, 2, wrappers=[vector.FlattenGoal, wrapper])
+
+
+def test_adapter_gives_her_no_rewards_that_differ_from_the_paid_ones():
+    envs = make_vec_env("RLManip/FetchReachDense-v0", 2, wrappers=[vector.DelayedSensor])
+    goals = envs.reset()["desired_goal"]
+    envs.step(np.ones((2, 4)))
+    with pytest.raises(ValueError, match="a step paid"):
+        envs.env_method("compute_reward", goals, goals, [{}, {}], indices=[0])

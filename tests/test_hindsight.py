@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+import rlmanip
 from helpers import MODES, STATE_IDS, VALVE, PointEnv, assert_same, noisy_expert
 from rlmanip import wrappers
 from rlmanip.wrappers import HerReplayBuffer, vector
@@ -248,12 +249,13 @@ def test_gymnasium_robotics_envs(env_id):
 def test_infos_may_gain_keys_and_widen_and_are_read_either_way():
     class Chatty(Tagged):
         def step(self, action):
-            *step, info = super().step(action)
+            observation, _, *ends, info = super().step(action)
             info["cost"] = 0.5 if self.episode > 3 else 0
-            return *step, info | ({"late": np.True_} if self.episode == 5 else {})
+            info |= {"late": np.True_} if self.episode == 5 else {}
+            return observation, info["cost"] + (self.episode == 5), *ends, info
 
         def compute_reward(self, achieved_goal, desired_goal, info):
-            return np.array([each["cost"] + each.get("late") for each in info])
+            return np.array([each["cost"] + each.get("late", 0) for each in info])
 
     for env in Chatty(), gymnasium.vector.SyncVectorEnv([Chatty]):
         batch = filled(env, 60).sample(500, env)
@@ -357,3 +359,109 @@ def sample_staged_without_its_infos():
 def test_mistake_is_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
+
+
+class ActionCost(gymnasium.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward - 0.1 * float(np.square(action).sum()), *rest
+
+
+HONEST = [
+    wrappers.StagedReward,
+    wrappers.DenseReward,
+    wrappers.SparseReward,
+    lambda env: gymnasium.wrappers.TransformReward(env, lambda reward: 2 * reward - 1),
+    lambda env: gymnasium.wrappers.ClipReward(env, -0.7, 0),
+    gymnasium.wrappers.RecordEpisodeStatistics,
+    gymnasium.wrappers.ClipAction,
+    lambda env: gymnasium.wrappers.TimeLimit(env, 7),
+]
+TRICKY = [
+    ActionCost,
+    lambda env: wrappers.DelayedSensor(env, 2),
+    lambda env: wrappers.DelayedSensor(env, 0, 0.02),
+]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_sample_with_its_real_goal_has_the_reward_that_was_paid_or_is_refused(seed):
+    rng, choices = np.random.default_rng(seed), HONEST + TRICKY * (seed % 2)
+    env = gymnasium.make(rng.choice(STATE_IDS).item(), max_episode_steps=20)
+    stack = [choices[index] for index in rng.permutation(len(choices))[: rng.integers(1, 5)]]
+    for wrap in stack:
+        env = wrap(env)
+    steps = list(steps_of(env, 45, noisy_expert(env, seed)))
+    paid = {np.float32(action).tobytes(): reward for _, action, _, reward, *_ in steps}
+    buffer = filled(env, 0, steps, relabel_share=0.5)
+    try:
+        batch = buffer.sample(400, env)
+    except ValueError as error:
+        assert set(stack) & set(TRICKY), error  # noqa: PT017
+        return
+    real = ~batch.is_relabelled
+    expected = [paid[action.tobytes()] for action in batch.action[real]]
+    np.testing.assert_allclose(batch.reward[real], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("wrap", TRICKY[:2])
+def test_reward_that_cannot_be_recomputed_is_refused(wrap):
+    env = wrap(wrappers.StagedReward(gymnasium.make("RLManip/FetchReach-v0")))
+    buffer = filled(env, 0, steps_of(env, 50, noisy_expert(env)), relabel_share=0)
+    for each in buffer, buffer, pickle.loads(pickle.dumps(buffer)):
+        with pytest.raises(ValueError, match=r"a step paid .* but compute_reward gives"):
+            each.sample(8, env)
+    with pytest.raises(ValueError, match="a step paid"):
+        list(steps_of(wrappers.HindsightRelabel(env), 2, noisy_expert(env)))
+
+
+def test_sample_may_take_its_rewards_from_another_env():
+    env = gymnasium.make(VALVE)
+    batch = filled(env, 0, steps_of(env, 50, noisy_expert(env))).sample(
+        9, wrappers.DenseReward(env)
+    )
+    reached = batch.next_observation
+    assert batch.reward == pytest.approx(
+        -abs(reached["achieved_goal"] - reached["desired_goal"])[:, 0]
+    )
+
+
+def test_autoresets_of_a_single_env_are_not_stored():
+    env = wrappers.HindsightRelabel(gymnasium.wrappers.Autoreset(Tagged()))
+    buffer, (observation, _) = HerReplayBuffer(env, 1000, seed=0), env.reset(seed=0)
+    for _ in range(60):
+        step = env.step(observation["observation"])
+        buffer.add(observation, observation["observation"], *step)
+        observation = step[0]
+        for episode in env.episodes:
+            assert_true_to_tags(episode, "future")
+    assert_true_to_tags(buffer.sample(2000, env), "future")
+
+
+@pytest.mark.parametrize("how", ["set_state", "reset"])
+@pytest.mark.parametrize("mode", [None, "vector_entry_point", "sync"])
+def test_jump_behind_the_wrappers_back_is_not_stored(mode, how):
+    reach, up = "RLManip/FetchReach-v0", np.array([0, 0, 0.3, 0])
+    base = gymnasium.make_vec(reach, 1, mode) if mode else gymnasium.make(reach)
+    env, action = (vector if mode else wrappers).HindsightRelabel(base), up[None] if mode else up
+    env.reset(seed=0)
+    start, episodes = rlmanip.get_state(base), []
+    for step in range(90):
+        if step == 20:
+            rlmanip.set_state(base, start) if how == "set_state" else base.reset(seed=1)
+        elif step == 10:  # looking ahead and coming back is no jump
+            here = rlmanip.get_state(base)
+            base.step(-action)
+            rlmanip.set_state(base, here)
+        env.step(action)
+        episodes += env.episodes
+    assert [len(episode.reward) for episode in episodes[:2]] == [20, 49]
+    for episode in episodes[:2]:
+        rise = episode.next_observation["achieved_goal"] - episode.observation["achieved_goal"]
+        assert np.abs(rise).max() < 0.02
+
+
+@pytest.mark.parametrize("user", [HerReplayBuffer, wrappers.HindsightRelabel, wrappers.DenseReward])
+def test_stacked_goals_are_refused(user):
+    with pytest.raises(ValueError, match="inside FrameStackObservation"):
+        user(gymnasium.wrappers.FrameStackObservation(gymnasium.make(VALVE), 3))

@@ -7,15 +7,18 @@ import gymnasium
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import cacla
 import cacla_predictive
+import ppo_continuous
 import ppo_discrete
 import reinforce
 import rlmanip
 import td3_her
 from helpers import ROOT, PointEnv, python
+from rlmanip.errors import UsageError
 from rlmanip.experiment.export import export_layers
 from rlmanip.experiment.run import Run
 from rlmanip.policy import Policy
@@ -58,7 +61,7 @@ def fetch(task):
 )
 def test_learns(script, env_id, flags, least, tmp_path):
     result, _ = train(script, env_id, tmp_path, seed=17, **flags)
-    assert (result["success_rate"] or result["mean_return"]) >= least
+    assert result["success_rate" if least <= 1 else "mean_return"] >= least
 
 
 @pytest.mark.parametrize(("ends", "value"), [(False, 1 / (1 - 0.8)), (True, 1)])
@@ -193,11 +196,11 @@ def test_network_flags_shape_the_saved_policy(tmp_path):
     assert [kind for kind, _ in layers].count("relu") == 3
 
 
-def test_sparse_her_uses_no_aid_but_its_reward(tmp_path):
-    result, _ = train(
-        td3_her, fetch("Push"), tmp_path, total_timesteps=16, eval_episodes=1, **SPARSE
-    )
-    assert result["aids"] == ["sparse reward"]
+def test_sparse_her_uses_no_knowledge_of_the_task(tmp_path):
+    flags = {"total_timesteps": 200, "num_envs": 2, "eval_episodes": 1}
+    result, _ = train(td3_her, fetch("Push"), tmp_path, **flags, **SPARSE)
+    assert result["aids"] == ["goal-delta inputs"]
+    assert result["args"]["idle_weight"] == td3_her.NO_TASK_KNOWLEDGE["idle_weight"]
 
 
 @pytest.mark.parametrize(
@@ -226,3 +229,93 @@ def test_divergence_is_named_and_gives_no_result(script, env_id, flags, tmp_path
     with pytest.raises(ValueError, match="training has diverged"):
         train(script, env_id, tmp_path, total_timesteps=2000, **flags)
     assert not (tmp_path / "result.json").exists()
+
+
+def test_her_with_many_envs_runs_long_enough_to_learn(tmp_path):
+    flags = {"num_envs": 1024, "updates_per_step": 0.04}
+    result, _ = train(td3_her, fetch("Reach"), tmp_path, **flags)
+    assert result["success_rate"] > 0.95
+
+
+@pytest.mark.parametrize(
+    ("env_id", "flags", "message"),
+    [
+        (fetch("Reach"), {"num_envs": 1024, "total_timesteps": 5000}, "come at step 10,240"),
+        (fetch("Reach"), {"learning_starts": 9000}, "come at step 9,000"),
+        (fetch("Reach"), {"total_episodes": 16}, "before its first update"),
+        ("Point-v0", {"num_envs": 64, "total_timesteps": 128}, "before its first update"),
+        (fetch("ValveMultiTurn"), {"buffer_size": 100, "episode_steps": 0}, "--buffer-size"),
+    ],
+)
+def test_her_run_that_cannot_learn_gives_no_result(env_id, flags, message, tmp_path):
+    with pytest.raises(UsageError, match=message):
+        train(td3_her, env_id, tmp_path, **flags)
+    assert not (tmp_path / "result.json").exists()
+
+
+def test_reinforce_counts_only_the_episodes_and_steps_that_it_learns_from(tmp_path):
+    learned = []
+
+    def play(*arguments):
+        learned.append(original(*arguments))
+        return learned[-1]
+
+    original = reinforce.play
+    with mock.patch.object(reinforce, "play", play):
+        result, _ = train(reinforce, "CartPole-v1", tmp_path, total_episodes=160)
+    assert sum(int((time == 0).sum()) for *_, time in learned) == 160
+    assert sum(len(time) for *_, time in learned) == result["steps"]
+    assert EventAccumulator(str(tmp_path)).Reload().Scalars("charts/episodes")[-1].value == 160
+
+
+class Target(gymnasium.Env):
+    """One step, which pays minus the distance from the best action, in units of `scale`."""
+
+    observation_space = gymnasium.spaces.Box(0, 1, (1,))
+
+    def __init__(self, space, best, scale):
+        self.action_space, self.best, self.scale = space, best, scale
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        miss = np.abs((action - np.array(self.best)) / self.scale).sum()
+        return np.zeros(1, np.float32), -float(miss), True, False, {}
+
+
+LARGEST = np.finfo(np.float32).max
+TARGETS = {
+    "mixed": (Box(np.float32([0, -np.inf]), np.float32([100, np.inf])), [70, 3], [50, 1]),
+    "largest": (Box(-LARGEST, LARGEST, (1,)), [3], 1),
+    "one bound": (Box(np.float32([5, -np.inf]), np.float32([np.inf, 100])), [8, -2], 1),
+    "float64": (Box(0.1, 0.7, (2,), np.float64), [0.1, 0.7], 0.3),
+    "integer": (Box(-3, 9, (2,), np.int32), [7, -3], 6),
+}
+
+
+@pytest.mark.parametrize("kind", TARGETS)
+@pytest.mark.parametrize("script", [ppo_continuous, cacla], ids=["ppo", "cacla"])
+def test_each_action_entry_is_scaled_by_its_own_bounds(script, kind, tmp_path):
+    space, best, scale = TARGETS[kind]
+    env_id = f"Target{len(gymnasium.registry)}-v0"
+    gymnasium.register(env_id, lambda: Target(space, best, scale))
+    flags = {"total_timesteps": 12_000, "num_envs": 16, "eval_episodes": 1}
+    if script is ppo_continuous:
+        flags |= {"num_steps": 16, "num_minibatches": 2, "learning_rate": 0.003}
+    train(script, env_id, tmp_path, **flags)
+    action = rlmanip.load_policy(tmp_path)(np.zeros(1))
+    assert action in space
+    assert np.abs((action - np.array(best)) / scale).max() < 0.25
+
+
+def test_her_refuses_unbounded_actions(tmp_path):
+    def unbounded():
+        env = PointEnv()
+        env.action_space = Box(-np.inf, np.inf, (2,))
+        return env
+
+    gymnasium.register("UnboundedPoint-v0", unbounded)
+    with pytest.raises(UsageError, match="needs bounded actions"):
+        train(td3_her, "UnboundedPoint-v0", tmp_path)

@@ -32,18 +32,18 @@ def test_tutorial_runs_outside_the_repository_against_the_wheel(is_brief, tmp_pa
         return process.stdout
 
     assert run("-c", "import rlmanip; print(rlmanip.__file__)").startswith(str(tmp_path))
-    assert run("-m", "rlmanip", "check", "drawer:Lab/Drawer-v0").count("ok ") == 7
+    assert run("-m", "rlmanip", "check", "drawer:Lab/Drawer-v0").count("ok ") == 9
     made = python(
         "-Werror", "-c", "import drawer, gymnasium; gymnasium.make('Lab/Drawer-v0')", cwd=project
     )
     assert (made.returncode, made.stdout + made.stderr) == (0, "")
     assert not list(project.glob("*.TXT"))
-    for name, steps in (("ppo_continuous", 60_000), ("td3_her", 4000)):
+    for name, steps in (("ppo_continuous", 60_000), ("td3_her", 8000)):
         (project / "train.py").write_text(run("-m", "rlmanip", "baseline", name))
         flags = f"--total-timesteps={steps} --evaluations=1 --eval-episodes=20".split() * is_brief
         run("train.py", "--env-id", "drawer:Lab/Drawer-v0", "--run-dir", name, *flags)
         result = json.loads((project / name / "result.json").read_text())
-        assert result["success_rate"] > (0.15 if is_brief else 0.9)
+        assert result["success_rate"] > (0.4 if is_brief else 0.9)
     run("-m", "rlmanip", "video", "td3_her", "--episodes=1", "--env-kwargs", "width=64")
 
 

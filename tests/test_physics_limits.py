@@ -14,7 +14,12 @@ DEPTH_LIMITS = {
     "gripper into valve": (25, 10),
     "arm into table": (5, 5),
     "arm into valve": (5, 5),
+    "arm into object": (5, 5),
+    "arm into robot's body": (55, 50),  # fast physics leaves this collision out
+    "object into robot's body": (5, 5),
+    "floor into object": (40, 5),
 }
+HANDWHEEL_LIMITS = {"gripper into valve": (25, 20)}  # fingers can wedge between its spokes
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -27,10 +32,11 @@ def test_gripper_follows_stock(task):
 
 @pytest.mark.parametrize("task", [name.removeprefix("RLManip/Fetch")[:-3] for name in STATE_IDS])
 def test_penetration_is_bounded(task):
-    depths = measure.penetrations(task, num_envs=256)
+    depths = measure.penetrations(task)
+    limits = DEPTH_LIMITS | (HANDWHEEL_LIMITS if task == "ValveMultiTurn" else {})
     assert "gripper into table" in depths
-    for contact in depths.keys() & DEPTH_LIMITS:
-        assert np.all(depths[contact] <= DEPTH_LIMITS[contact]), (contact, depths[contact])
+    for contact, depth in depths.items():  # one that is not listed may not happen at all
+        assert np.all(depth <= limits.get(contact, 0)), (contact, depth)
 
 
 @pytest.mark.parametrize("task", TASKS[1:])

@@ -2,7 +2,6 @@ import json
 from unittest import mock
 
 import gymnasium
-import huggingface_hub
 import imageio.v3 as imageio
 import numpy as np
 import pytest
@@ -13,7 +12,7 @@ import ppo_continuous as ppo
 import rlmanip
 from helpers import ROOT, VALVE, play, python
 from rlmanip.experiment.evaluation import EVALUATION_SEED, training_seed
-from rlmanip.experiment.flags import main, parse_env_kwargs
+from rlmanip.experiment.flags import main
 
 SCRIPT = ROOT / "baselines/ppo_continuous.py"
 BRIEF = {"total_timesteps": 400, "num_envs": 4, "num_steps": 50, "eval_episodes": 4}
@@ -58,7 +57,7 @@ def test_script_fills_a_run_folder_whose_policy_gives_its_result(tmp_path):
     flags = "--env-kwargs", "reward_type=dense", "damping=0.3", "--capture-video", "--track"
     process = python(SCRIPT, *BRIEF_FLAGS, *flags, cwd=tmp_path, env={"WANDB_MODE": "offline"})
     assert process.returncode == 0, process.stderr
-    assert "Aids: staged reward, thesis curriculum, 25-step episodes" in process.stdout
+    assert "Aids: thesis curriculum, 25-step episodes, goal-delta inputs." in process.stdout
     assert "Success rate" in process.stdout
     assert "100%" in process.stderr
 
@@ -136,16 +135,6 @@ def test_learns_to_reach(tmp_path):
     assert play(envs, rlmanip.load_policy(tmp_path))[2]["is_success"].mean() >= 0.98
 
 
-def test_upload_is_private_and_holds_only_the_results(tmp_path):
-    with (
-        mock.patch.object(huggingface_hub, "create_repo", autospec=True) as create,
-        mock.patch.object(huggingface_hub, "upload_folder", autospec=True) as upload,
-    ):
-        ppo.train(ppo.Args(run_dir=tmp_path / "a b", upload_model=True, hf_entity="lab", **BRIEF))
-    create.assert_called_once_with("lab/a_b", private=True)
-    assert "policy.safetensors" in upload.call_args.kwargs["allow_patterns"]
-
-
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -186,22 +175,6 @@ def test_used_run_folder_is_not_overwritten(tmp_path):
     with pytest.raises(ValueError, match="already holds a run"):
         ppo.train(ppo.Args(run_dir=tmp_path, **BRIEF))
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        ['{"physics": "fast", "tolerance": 0.2, "terminate_on_success": false}'],
-        ["{'physics':", "'fast', 'tolerance': .2, 'terminate_on_success': False}"],
-        ["physics=fast", "tolerance=2e-1", "terminate_on_success=false"],
-        ["physics='fast'", "tolerance=.2", "terminate_on_success=False"],
-        ["physics=fast, tolerance=0.2,terminate_on_success=False"],
-        ["physics", "=", "fast", "tolerance=0.2 terminate_on_success=false"],
-    ],
-)
-def test_env_kwargs_as_people_type_them(words):
-    expected = {"physics": "fast", "tolerance": 0.2, "terminate_on_success": False}
-    assert parse_env_kwargs(words) == expected
 
 
 @pytest.mark.slow

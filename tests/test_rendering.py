@@ -1,13 +1,15 @@
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
 import gymnasium
 import numpy as np
 import pytest
 
 from helpers import VALVE, python
-from rlmanip.envs.rendering import CAMERAS
+from rlmanip.cli import main
+from rlmanip.envs.settings import CAMERAS
 
 HEADLESS = dict.fromkeys(("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL", "PYOPENGL_PLATFORM"))
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="about Linux's OpenGL back ends")
@@ -99,3 +101,52 @@ def test_with_a_display(mode, printed):
     command = ["xvfb-run", "-a", sys.executable, "-c", DRAW, mode]
     process = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert (process.returncode, process.stdout) == (0, printed), process.stderr
+
+
+BESIDE_ANOTHER = """
+import concurrent.futures, gymnasium, rlmanip
+other = gymnasium.make("InvertedPendulum-v5", render_mode="rgb_array", width=64, height=64)
+other.reset(seed=0)
+before = other.render()
+for name in ("FetchValve", "FetchValvePixels"):
+    env = gymnasium.make(f"RLManip/{name}-v0", render_mode="rgb_array", width=64, height=64)
+    env.reset(seed=0)
+    frame = env.render()
+    assert (other.render() == before).all()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        assert (pool.submit(env.render).result() == frame).all()
+    assert (env.render() == frame).all()
+    env.close()
+    assert (other.render() == before).all()
+other.close()
+"""
+
+
+@linux_only
+@pytest.mark.parametrize("backend", ["egl", "osmesa"])
+def test_frames_leave_other_renderers_alone_and_any_thread_may_draw(backend):
+    process = python("-c", BESIDE_ANOTHER, env=HEADLESS | {"MUJOCO_GL": backend})
+    assert process.returncode == 0, process.stderr
+
+
+AFTER_A_FORK = """
+import gymnasium, rlmanip
+drawn = gymnasium.make("RLManip/FetchValvePixels-v0")
+drawn.reset()
+gymnasium.make_vec("RLManip/FetchValvePixels-v0", 2, "async", {"context": "fork"}).reset()
+"""
+
+
+@linux_only
+def test_drawing_after_a_fork_is_refused():
+    assert 'context="spawn"' in python("-c", AFTER_A_FORK, timeout=120).stderr
+
+
+def test_viewer_on_macos_names_the_command():
+    refusal = RuntimeError("`launch_passive` requires that the script be run under `mjpython`")
+    with (
+        mock.patch("rlmanip.envs.opengl.has_display"),
+        mock.patch("mujoco.viewer.launch_passive", side_effect=refusal),
+        pytest.raises(SystemExit, match="mjpython -m rlmanip play"),
+    ):
+        main(["play", VALVE])

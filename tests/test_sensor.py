@@ -4,9 +4,10 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from gymnasium.wrappers import Autoreset
 
 from helpers import MODES, VALVE, assert_same
-from rlmanip.wrappers import DelayedSensor, vector
+from rlmanip.wrappers import DelayedSensor, StagedReward, vector
 
 KINDS = ["Pendulum-v1", "FrozenLake-v1", "Blackjack-v1", VALVE]
 
@@ -70,3 +71,25 @@ def test_noisy_env_is_seeded_and_stays_in_its_space():
 def test_mistake_is_named(arguments):
     with pytest.raises(ValueError, match=f"{next(iter(arguments))} must be"):
         DelayedSensor(gymnasium.make("Pendulum-v1"), **arguments)
+
+
+@pytest.mark.parametrize("mode", MODES[:2])
+def test_noise_of_an_env_in_a_batch_is_that_of_a_single_env_with_its_seed(mode):
+    make = functools.partial(gymnasium.make_vec, "Pendulum-v1", 3, "sync", {"autoreset_mode": mode})
+    ours = vector.DelayedSensor(make(max_episode_steps=4), 1, 0.1)
+    looped = make([functools.partial(DelayedSensor, delay=1, noise=0.1)], max_episode_steps=4)
+    for seed in (7, [None, 3, None]):
+        assert_same(ours.reset(seed=seed)[0], looped.reset(seed=seed)[0])
+        for _ in range(10):
+            assert_same(*(envs.step(np.ones((3, 1)))[0] for envs in (ours, looped)))
+
+
+def test_step_that_only_resets_starts_the_readings_anew_and_pays_nothing():
+    def stack(env):
+        return DelayedSensor(StagedReward(env), 2, 0.01)
+
+    inside = stack(Autoreset(gymnasium.make(VALVE, max_episode_steps=3)))
+    outside = Autoreset(stack(gymnasium.make(VALVE, max_episode_steps=3)))
+    assert_same(inside.reset(seed=0), outside.reset(seed=0))
+    for _ in range(10):
+        assert_same(inside.step(np.ones(5)), outside.step(np.ones(5)))

@@ -1,13 +1,20 @@
 import json
 import os
+import signal
+import subprocess
+import sys
+import time
 from unittest import mock
 
+import gymnasium
+import psutil
 import pytest
 
-from helpers import python
+from helpers import VALVE, python
 from rlmanip.cli import main
 from rlmanip.cli.sweep import settings
-from rlmanip.experiment.sweep import grid
+from rlmanip.errors import UsageError
+from rlmanip.experiment.sweep import _pack, _unpack, grid
 
 # Stands in for a learner: it notes how it was started, and finishes at its second try.
 SCRIPT = """
@@ -18,7 +25,9 @@ with (folder / "calls").open("a") as file:
     print(os.environ["OMP_NUM_THREADS"], os.environ.get("NODE"), *sys.argv[1:], file=file)
 if flags["seed"] == "2" and len((folder / "calls").read_text().splitlines()) == 1:
     sys.exit("the first try fails")
-result = {"format_version": 1, "args": {"seed": 0}, "curve": [], "success_rate": 0.5}
+scores = {"success_rate": 0.5, "mean_return": 0}
+result = {"format_version": 1, "env_id": "", "seed": 0, "steps": 1, "train_seconds": 1, **scores}
+result |= {"args": {"exp_name": "", "env_kwargs": {}}, "curve": [dict(scores, step=1, seconds=1)]}
 (folder / "result.json").write_text(json.dumps(result))
 """
 
@@ -35,7 +44,9 @@ def test_flags_as_people_type_them():
 
 def test_every_job_has_its_own_folder_inside_the_sweeps(tmp_path):
     values = ("a/b", "a_b", "../../x", "x" * 300, "x" * 301)
-    jobs = grid(["sarsa"], ["A/B-v0"], [["--exp-name", value] for value in values], [1, 1, 2])
+    jobs = grid(
+        ["sarsa"], ["A/B-v0"], [["--exp-name", value] for value in values], [1, 1, 2], tmp_path
+    )
     folders = {job.folder(tmp_path).resolve() for job in jobs}
     assert len(folders) == len(jobs) == 10
     assert {folder.parents[3] for folder in folders} == {tmp_path}
@@ -49,22 +60,28 @@ def test_failed_runs_are_reported_and_only_they_run_again(tmp_path, capsys):
         main(words)
     assert "the first try fails" in capsys.readouterr().err
     main(words)
-    assert capsys.readouterr().out.count("success 50.0%") == 2
+    printed = capsys.readouterr().out
+    assert (printed.count("success 50.0%"), printed.count("skipped: finished earlier")) == (2, 1)
     seen = calls(tmp_path)
     assert {seed: len(lines) for seed, lines in seen.items()} == {"seed-1": 1, "seed-2": 2}
     assert seen["seed-1"][0].startswith("3 ")
-    assert seen["seed-1"][0].endswith("--threads=3 --resume --note $(x);y")
+    assert seen["seed-1"][0].endswith("--threads=3 --note $(x);y")
 
 
 def test_from_a_sweep_of_real_scripts_to_a_figure(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    flags = "total-timesteps=2000 evaluations=2 env-kwargs.is_slippery=false"
+    flags = 'total-timesteps=2000 env-kwargs.desc=["SF","FG"] --flags env-kwargs.is_slippery=no'
     line = f"sweep --scripts sarsa q_learning --env-ids FrozenLake-v1 --seeds 1 --flags {flags}"
     main(line.split())
     main(["plot", "runs/sweep"])
     assert "| FrozenLake-v1 | sarsa      | 1 " in capsys.readouterr().out
-    for path in tmp_path.rglob("result.json"):
-        assert json.loads(path.read_text())["env_kwargs"] == {"is_slippery": False}
+    paths = list(tmp_path.rglob("result.json"))
+    assert len(paths) == 2
+    for path in paths:
+        assert json.loads(path.read_text())["env_kwargs"] == {
+            "is_slippery": False,
+            "desc": ["SF", "FG"],
+        }
 
 
 def test_ray_runs_jobs_on_both_nodes_and_brings_them_back(tmp_path):
@@ -97,3 +114,95 @@ def test_ray_runs_jobs_on_both_nodes_and_brings_them_back(tmp_path):
     assert {line.split()[1] for lines in seen.values() for line in lines} == {"first", "second"}
     assert len(seen["seed-2"]) == 2  # its folder went back out with it
     assert list(tmp_path.glob("runs/sweep/value_iteration/*/*/*/policy.safetensors"))
+
+
+def sweep(script, *words):
+    main(["sweep", "--scripts", str(script), "--env-ids", "CartPole-v1", "--seeds", "1", *words])
+
+
+def test_edited_script_never_gets_the_old_ones_results(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    script, printed = tmp_path / "mine.py", []
+    script.write_text("raise SystemExit('a mistake, which leaves nothing to keep')")
+    with pytest.raises(SystemExit, match="1 of 1 runs failed"):
+        sweep(script)
+    for rate in (0.5, 0.75, 0.75, 0.5):
+        script.write_text(SCRIPT.replace("0.5", str(rate)))
+        sweep(script)
+        printed.append(capsys.readouterr().out.splitlines()[-1])
+    assert ["skipped" in line for line in printed] == [False, False, True, True]
+    assert ["75.0%" in line for line in printed] == [False, True, True, False]
+    assert ["sweep/mine/" in line for line in printed] == [True, False, False, True]
+
+    for note in tmp_path.rglob("script_version.txt"):  # as 0.1.0 left its folders
+        note.unlink()
+    sweep(script)
+    assert "by an unknown version of the script" in capsys.readouterr().out
+
+
+def test_job_that_fails_after_its_result_is_a_failure_and_is_tried_again(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (script := tmp_path / "uploader.py").write_text(SCRIPT + "sys.exit('--resume' not in sys.argv)")
+    with pytest.raises(SystemExit, match="1 of 1 runs failed"):
+        sweep(script)
+    sweep(script)
+    sweep(script)
+    assert len(calls(tmp_path)["seed-1"]) == 2
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_jobs_end_with_the_sweep(number, tmp_path):
+    (script := tmp_path / "endless.py").write_text(
+        "open('begun', 'w'); import time; time.sleep(1e4)"
+    )
+    words = "-m rlmanip sweep --env-ids CartPole-v1 --workers 2 --scripts".split()
+    process = subprocess.Popen([sys.executable, *words, script], cwd=tmp_path)
+    while not (tmp_path / "begun").exists():
+        assert process.poll() is None
+        time.sleep(0.01)
+    jobs = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(number)
+    assert process.wait(timeout=60) != 0
+    deadline = time.monotonic() + 60
+    while any(map(is_alive, jobs)):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    assert 1 <= len(list(tmp_path.rglob("log.txt"))) <= 2
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_only_the_cpus_that_the_process_may_use_count(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "cpu_count", lambda: 128)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {4, 5, 6}, raising=False)
+    with mock.patch("rlmanip.cli.sweep.run_here", return_value=(each for each in ())) as run:
+        sweep("sarsa")
+    assert run.call_args.args[-1] == 3
+    assert gymnasium.make_vec(VALVE, 16).batch.sim._batch.nthread == 3
+
+
+def test_folder_with_a_link_travels_whole(tmp_path):
+    (folder := tmp_path / "run/wandb").mkdir(parents=True)
+    (folder / "debug-core.log").symlink_to(tmp_path / "elsewhere.log")
+    (folder / "run.wandb").write_text("kept")
+    _unpack(_pack(tmp_path / "run"), tmp_path / "copy")
+    assert [path.read_text() for path in (tmp_path / "copy/wandb").iterdir()] == ["kept"]
+
+
+@pytest.mark.parametrize(
+    ("cuda", "gpus", "asked"), [("true", 2, 1), ("false", 2, 0), ("true", 0, 0)]
+)
+def test_cuda_job_asks_ray_for_a_gpu_if_there_is_one(cuda, gpus, asked, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ray = mock.Mock(**{"cluster_resources.return_value": {"GPU": gpus}})
+    ray.wait.side_effect = UsageError("enough")
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    with pytest.raises(SystemExit, match="enough"):
+        sweep("ppo_discrete", "--ray", "auto", "--flags", f"cuda={cuda}")
+    ray.remote.assert_called_once_with(num_cpus=1, num_gpus=asked)

@@ -171,3 +171,22 @@ def test_options_keep_the_rest_of_the_start_consistent(env_id):
         for name, value in options.items():
             got = first["desired_goal"] if name == "goal" else part(envs, first, name)
             np.testing.assert_allclose(got, np.broadcast_to(value, got.shape), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("task", "arguments"),
+    [
+        *(("Valve", {"friction_torque": torque}) for torque in (8, 11, 14)),
+        ("Valve", {"friction_torque": 20, "max_episode_steps": 200}),
+        ("Valve", {"friction_torque": 2, "tolerance": 0.02}),
+        ("Valve", {"friction_torque": 2, "force_limit": 40}),
+        ("ValveGrasped", {"friction_torque": 8}),
+        ("ValveRandomized", {"friction_torque": 4}),
+        *(("ValveMultiTurn", {"friction_torque": torque}) for torque in (3, 7)),
+    ],
+    ids=str,
+)
+def test_expert_turns_a_stiff_valve(task, arguments):
+    envs = gymnasium.make_vec(f"RLManip/Fetch{task}-v0", 200, **arguments)
+    _, _, info = play(envs, rlmanip.expert(envs), seed=70_000, steps=envs.max_episode_steps)
+    assert info["is_success"].mean() >= 0.95

@@ -1,9 +1,11 @@
+import shutil
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode
 
-from helpers import VALVE, assert_same, python, row
+from helpers import ROOT, VALVE, assert_same, python, row
 
 
 def test_seed_lists_seed_each_env_and_none_continues_its_stream():
@@ -65,3 +67,15 @@ assert not {"torch", "OpenGL", "gymnasium_robotics"} & set(sys.modules)
 """
     process = python("-c", program, env={"MUJOCO_GL": None})
     assert (process.returncode, process.stdout, process.stderr) == (0, "", "")
+
+
+def test_checkout_without_symlinks_imports(tmp_path):
+    """As git leaves it on Windows, where each link is a small text file."""
+    for folder in ("src", "envs", "wrappers", "assets"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, symlinks=True)
+    for link in [path for path in (tmp_path / "src/rlmanip").iterdir() if path.is_symlink()]:
+        link.unlink()
+        link.write_text(f"../../{link.name}")
+    program = f"import rlmanip; rlmanip.load_policy({VALVE!r}); print(rlmanip.wrappers.__file__)"
+    process = python("-c", program, env={"PYTHONPATH": str(tmp_path / "src")})
+    assert process.stdout.startswith(str(tmp_path / "wrappers")), process.stderr

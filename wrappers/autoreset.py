@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from rlmanip.envs.vector import FetchVectorEnv
-from rlmanip.wrappers.layers import AnyEnv
+from rlmanip.envs.vector import RobotVectorEnv
+from rlmanip.wrappers.layers import AnyEnv, single_autoreset
+
+_FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
 
 
 class Outcome(NamedTuple):
@@ -28,10 +30,13 @@ class OutcomeReader:
 
     def __init__(self, envs: AnyEnv, may_keep_env: bool = True):
         mode = AutoresetMode(envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-        self._resets_on_next_step = isinstance(envs, VectorEnv) and mode is AutoresetMode.NEXT_STEP
+        if isinstance(envs, VectorEnv):
+            self._resets_on_next_step = mode is AutoresetMode.NEXT_STEP
+        else:
+            self._resets_on_next_step = single_autoreset(envs) is not None
         self.about_to_reset = np.zeros(getattr(envs, "num_envs", 1), bool)
         core = envs.unwrapped
-        self._env = core if may_keep_env and isinstance(core, FetchVectorEnv) else None
+        self._env = core if may_keep_env and isinstance(core, RobotVectorEnv) else None
 
     def reset(self, mask: np.ndarray | None = None) -> None:
         self.about_to_reset[slice(None) if mask is None else mask] = False
@@ -59,12 +64,14 @@ def _with_rows(batch: Any, mask: np.ndarray, rows: Any) -> Any:
 
 
 def _with_final_entries(info: dict[str, Any], final: dict[str, Any], mask: np.ndarray) -> Any:
-    merged = dict(info)
-    for key, values in final.items():
-        if key not in info:
-            merged[key] = values
-        elif isinstance(values, dict):
-            merged[key] = _with_final_entries(info[key], values, mask)
+    """For the envs in `mask`, `info` is their next episode's. None of that may show through."""
+    merged = dict(final)
+    for key, values in info.items():
+        if key in _FINAL_KEYS:
+            continue
+        if isinstance(values, dict):
+            merged[key] = _with_final_entries(values, final.get(key, {}), mask)
         else:
-            merged[key] = np.where(mask, values.T, info[key].T).T
+            last = final[key] if key in final else np.zeros_like(values)
+            merged[key] = np.where(mask, last.T, values.T).T
     return merged

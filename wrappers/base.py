@@ -1,5 +1,6 @@
 """What every wrapper shares, whether it wraps a single or a vector env."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,12 @@ class Rule(RecordConstructorArgs):
         RecordConstructorArgs.__init__(self, **arguments)
         super(RecordConstructorArgs, self).__init__(env)  # type: ignore[call-arg]
 
+    def get_wrapper_state(self) -> Any:
+        """This wrapper's own part of `rlmanip.get_state`. Its arrays need not be copies."""
+
+    def set_wrapper_state(self, state: Any) -> None:
+        pass
+
     def _set_space(self, kind: str, space: Space) -> None:
         """Replace one env's "observation" or "action" space."""
         if self._wraps_vector_envs:
@@ -46,10 +53,16 @@ class GoalWrapper(Rule):
         return reward_for(self.env, achieved_goal, desired_goal, info)
 
     def compute_terminated(self, achieved_goal: Any, desired_goal: Any, info: Any = None) -> Any:
-        return outermost(self.env, "compute_terminated")(achieved_goal, desired_goal, info)
+        return self._inner_rule("compute_terminated")(achieved_goal, desired_goal, info)
 
     def compute_truncated(self, achieved_goal: Any, desired_goal: Any, info: Any = None) -> Any:
-        return outermost(self.env, "compute_truncated")(achieved_goal, desired_goal, info)
+        return self._inner_rule("compute_truncated")(achieved_goal, desired_goal, info)
+
+    def _inner_rule(self, name: str) -> Callable[..., Any]:
+        rule = outermost(self.env, name)
+        if rule is None:
+            raise NotImplementedError(f"{self.env.unwrapped} has no {name}")
+        return rule
 
     def _task_env(self) -> TaskEnv:
         if not isinstance(self.env.unwrapped, TaskEnv):
@@ -60,7 +73,12 @@ class GoalWrapper(Rule):
         return self.env.unwrapped
 
 
-def own_generator(seed: Any, purpose: str) -> np.random.Generator:
-    """From a reset's seed or seeds: a generator whose numbers are not also the env's."""
+def own_generator(seed: Any, purpose: str) -> np.random.Generator | None:
+    """From a reset's seed or seeds: a generator whose numbers are not also the env's.
+
+    None if there is no seed, as in `[None, None]`: the present stream then goes on.
+    """
     seeds = [int(each) for each in np.ravel(np.array(seed, object)) if each is not None]
+    if not seeds:
+        return None
     return np.random.default_rng(np.random.SeedSequence(seeds, spawn_key=list(purpose.encode())))

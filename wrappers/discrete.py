@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from rlmanip.envs.validation import as_floats, check_integer
 from rlmanip.wrappers.base import Rule
@@ -17,6 +17,7 @@ from rlmanip.wrappers.layers import AnyEnv, single_space
 MAX_CELLS = 10**7  # float32 counts exactly up to here
 MAX_ACTIONS = 10**5
 WIDEST_RANGE = 1e3  # a space's bounds beyond this only say "large"
+NO_ACTION_BOUND = 1e9  # likewise, for actions
 
 
 def active_tiles(
@@ -163,7 +164,8 @@ class Action(Rule):
         choices = list(map(_levels, items, box.low.flat, box.high.flat))
         if math.prod(map(len, choices)) > MAX_ACTIONS:
             raise ValueError(f"that makes over {MAX_ACTIONS:,} actions: use fewer levels")
-        self.table = np.array(list(itertools.product(*choices)), box.dtype).reshape(-1, *box.shape)
+        self.table = cast(np.array(list(itertools.product(*choices))), box.dtype)
+        self.table = self.table.reshape(-1, *box.shape)
         self._set_space("action", spaces.Discrete(len(self.table)))
 
     def action(self, action: Any) -> Any:
@@ -173,13 +175,20 @@ class Action(Rule):
         return self.table.take(index, axis=0)
 
 
+def cast(actions: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """As that type: for an integer one, the nearest whole numbers."""
+    is_rounded = np.issubdtype(dtype, np.integer) and actions.dtype.kind == "f"
+    return (np.rint(actions) if is_rounded else actions).astype(dtype, copy=False)
+
+
 def _levels(item: Any, low: float, high: float) -> np.ndarray:
+    low, high = float(low), float(high)
     if isinstance(item, list):
         if not item or not all(low - 1e-6 <= level <= high + 1e-6 for level in item):
             raise ValueError(f"levels must lie between {low:g} and {high:g}, not at {item}")
         return np.array(item)
     check_integer("a count of levels", item, 1, MAX_ACTIONS)
-    if not np.isfinite([low, high]).all():
+    if low <= -NO_ACTION_BOUND or high >= NO_ACTION_BOUND:
         raise ValueError("this action has no bounds: list its levels")
     return np.linspace(low, high, item) if item > 1 else np.array([(low + high) / 2])
 

@@ -7,9 +7,11 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
+from rlmanip.errors import UsageError
 from rlmanip.wrappers.autoreset import OutcomeReader
-from rlmanip.wrappers.infos import SUCCESS_KEYS, numeric_entries, success_of
+from rlmanip.wrappers.infos import SUCCESS_KEYS, InfoBatch, numeric_entries, success_of
 from rlmanip.wrappers.layers import AnyEnv, single_space
+from rlmanip.wrappers.payments import Payment
 
 # An episode of n steps is n + 1 records. Record k holds observation k and the step that led to it,
 # side by side in memory, so that sampling one costs few cache misses. Fields are named
@@ -66,11 +68,14 @@ class EpisodeRecorder:
         observation: Mapping[str, Any],
         action: Any,
         next_observation: Mapping[str, Any],
+        reward: Any,
         terminated: Any,
         truncated: Any,
         info: dict[str, Any],
-    ) -> list[np.ndarray]:
-        """Record one step, and return the episodes that are over. An array holds one or more."""
+    ) -> tuple[list[np.ndarray], Payment]:
+        """Record one step. Returns the episodes that are over, one or more to an array, and what
+        the step paid.
+        """
         if observation["achieved_goal"] is next_observation["achieved_goal"]:
             raise ValueError("the observations before and after the step are one array: copy it")
         before, after = self._observed(observation), self._observed(next_observation)
@@ -92,8 +97,13 @@ class EpisodeRecorder:
         reached, info, acted = self._outcomes.read(next_observation, ended, info)
         step |= after if reached is next_observation else self._observed(reached)
         step |= self._details(info)
-        self._write(before, step, np.flatnonzero(acted))
-        return episodes + self._close(ended)
+        ids = np.flatnonzero(acted)
+        self._write(before, step, ids)
+        return episodes + self._close(ended), _payment(step, reward, ids)
+
+    def skip_step(self, mask: np.ndarray) -> None:
+        """The next step of these envs starts from an unknown observation: leave it out."""
+        self._outcomes.about_to_reset = self._outcomes.about_to_reset | mask
 
     def cut(self, mask: np.ndarray | None = None) -> list[np.ndarray]:
         """End the episodes of all envs, or of those in `mask`, and return them."""
@@ -110,9 +120,9 @@ class EpisodeRecorder:
     def _write(self, before: Columns, step: Columns, ids: np.ndarray) -> None:
         longest = self._lengths.max()
         if longest >= self._longest:
-            raise ValueError(
+            raise UsageError(
                 f"an episode has outgrown the capacity of {self._longest:,} steps: "
-                "raise the capacity, or give the env a time limit"
+                "raise the capacity (a script's --buffer-size), or give the env a time limit"
             )
         self._make_room(step, longest + 2)
         starting = ids[self._lengths[ids] == 0]
@@ -169,6 +179,18 @@ class EpisodeRecorder:
         }
         success = success_of(info)
         return details if success is None else details | {"step/success": success}
+
+
+def _payment(step: Columns, reward: Any, ids: np.ndarray) -> Payment:
+    paid = np.array(reward, float, ndmin=1)
+    rows = slice(None) if len(ids) == len(paid) else ids
+    infos = {
+        name.removeprefix("info/"): values[rows].copy()
+        for name, values in step.items()
+        if name.startswith("info/")
+    }
+    achieved, desired = step["observation/achieved_goal"], step["observation/desired_goal"]
+    return Payment(achieved[rows], desired[rows], InfoBatch(infos, len(ids)), paid[rows])
 
 
 def _is_numeric(value: Any) -> bool:

@@ -1,16 +1,20 @@
 """Hindsight experience replay (Andrychowicz et al., 2017), as a buffer and as a wrapper."""
 
+import collections
 import copy
+import weakref
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlmanip.envs.base import TaskEnv
 from rlmanip.envs.validation import check_integer, check_number
 from rlmanip.wrappers.base import GoalWrapper, own_generator
 from rlmanip.wrappers.episodes import EpisodeRecorder
 from rlmanip.wrappers.layers import AnyEnv, check_goal_env
+from rlmanip.wrappers.payments import Payment
 from rlmanip.wrappers.relabelling import EpisodeRing, Strategy, Transitions
 
 _STILL = 1e-3  # an achieved goal that changes by less than this has not moved
@@ -19,7 +23,7 @@ _STILL = 1e-3  # an achieved goal that changes by less than this has not moved
 class HerReplayBuffer:
     """Stores finished episodes, and gives steps new goals as they are sampled.
 
-    It reads the spaces and the autoreset mode of `env`, single or vector, and does not keep it.
+    `env`, single or vector, is the one that is stepped. The buffer does not keep it alive.
 
     Args:
         capacity: observations to keep. An episode of n steps has n + 1.
@@ -49,6 +53,13 @@ class HerReplayBuffer:
         self._idle_weight = idle_weight
         self._weights = np.zeros(capacity, np.float32)  # 0 for an episode's first row
         self._steps, self._total_weight = 0, 0.0
+        self._stepped_env: weakref.ref[AnyEnv] | None = weakref.ref(env)
+        # Steps whose rewards that env has not accounted for. The one that samples them must.
+        most = max(capacity // getattr(env, "num_envs", 1), 1)
+        self._unexplained: collections.deque[Payment] = collections.deque(maxlen=min(most, 10_000))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_stepped_env": None}
 
     def __len__(self) -> int:
         """The steps that can be sampled: those of finished episodes."""
@@ -66,10 +77,13 @@ class HerReplayBuffer:
     ) -> None:
         """Record a step as the env returned it: `add(observation, action, *env.step(action))`.
 
-        Resets need no call. The reward is not kept, because `sample` computes it anew.
+        Resets need no call. The reward is checked and not kept: `sample` computes it anew.
         """
-        step = observation, action, next_observation, terminated, truncated, info
-        for episodes in self._recorder.add(*step):
+        step = observation, action, next_observation, reward, terminated, truncated, info
+        ended, payment = self._recorder.add(*step)
+        if not self._is_explained(payment):
+            self._unexplained.append(payment)
+        for episodes in ended:
             self._store(episodes[-self._ring.capacity :])
 
     def sample(self, batch_size: int, env: AnyEnv) -> Transitions:
@@ -77,6 +91,9 @@ class HerReplayBuffer:
         check_integer("batch_size", batch_size, 1, 10**7)
         if not self._steps:
             raise ValueError("there is nothing to sample until an episode has ended")
+        while self._unexplained:
+            self._unexplained[0].check(env)
+            self._unexplained.popleft()
         rows = self._draw(batch_size)
         while len(rows) < batch_size:
             rows = np.concatenate([rows, self._draw(batch_size - len(rows))])
@@ -95,6 +112,16 @@ class HerReplayBuffer:
         self._weights[:], self._steps, self._total_weight = state["weights"]
         self._ring.set_state(state["ring"])
         self._recorder.set_state(copy.deepcopy(state["recorder"]))
+
+    def _is_explained(self, payment: Payment) -> bool:
+        env = self._stepped_env() if self._stepped_env else None
+        if env is None:
+            return False
+        try:
+            payment.check(env)
+        except (LookupError, ValueError):  # `sample` says so, unless its env does better
+            return False
+        return True
 
     def _draw(self, count: int) -> np.ndarray:
         """About `count` rows, by rejection sampling."""
@@ -154,23 +181,56 @@ class Relabel(GoalWrapper):
         self._recorder = EpisodeRecorder(env, capacity - 1, info_keys)
         self._copies = copies
         self._observation: dict[str, Any] = {}
+        self._simulated = self._physics_state()
         self.episodes: list[Transitions] = []
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         mask = (options or {}).get("reset_mask")  # read first: SyncVectorEnv removes it
         observation, info = self.env.reset(seed=seed, options=options)
         self._hand_out(self._recorder.cut(mask))
-        if seed is not None:
-            self._ring.rng = own_generator(seed, "hindsight")
+        self._ring.rng = own_generator(seed, "hindsight") or self._ring.rng
         self._observation = copy.deepcopy(observation)
+        self._simulated = self._physics_state()
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        observation, _, terminated, truncated, info = result = self.env.step(action)
-        step = self._observation, action, observation, terminated, truncated, info
-        self._hand_out(self._recorder.add(*step))
-        self._observation = {key: np.array(values) for key, values in observation.items()}
+        cut = self._cut_where_moved()
+        result = self.env.step(action)
+        ended, payment = self._recorder.add(self._observation, action, *result)
+        self._observation = {key: np.array(values) for key, values in result[0].items()}
+        self._simulated = self._physics_state()
+        payment.check(self.env)
+        self._hand_out(cut + ended)
         return result
+
+    def get_wrapper_state(self) -> Any:
+        return self._ring.get_state(), self._recorder.get_state(), self._observation, self.episodes
+
+    def set_wrapper_state(self, state: Any) -> None:
+        ring, recorder, self._observation, self.episodes = state
+        self._ring.set_state(ring)
+        self._recorder.set_state(recorder)
+        self._simulated = self._physics_state()
+
+    def _cut_where_moved(self) -> list[np.ndarray]:
+        """End the episodes of envs that were restored or reset behind this wrapper's back."""
+        if self._simulated is None:
+            return []
+        was_moved = np.any(self._physics_state() != self._simulated, axis=1)
+        if not np.count_nonzero(was_moved):
+            return []
+        cut = self._recorder.cut(was_moved)
+        self._recorder.skip_step(was_moved)
+        return cut
+
+    def _physics_state(self) -> np.ndarray | None:
+        core = self.env.unwrapped
+        if isinstance(core, TaskEnv):
+            return core.batch.sim.get_state()
+        cores = [env.unwrapped for env in getattr(core, "envs", ())]  # of sync vectorisation
+        if cores and all(isinstance(each, TaskEnv) for each in cores):
+            return np.vstack([each.batch.sim.get_state() for each in cores])
+        return None
 
     def _hand_out(self, ended: list[np.ndarray]) -> None:
         self.episodes = []

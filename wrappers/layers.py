@@ -34,6 +34,14 @@ def check_goal_env(env: AnyEnv, user: str, may_be_hidden: bool = False) -> None:
             f"{user} needs a goal env, whose observations are dicts with {GOAL_KEYS}; "
             f"this env observes {space}"
         )
+    inner = single_space(list(layers(env))[-1], "observation")
+    if isinstance(inner, spaces.Dict) and "desired_goal" in inner.spaces:
+        shape, own_shape = space["desired_goal"].shape or (), inner["desired_goal"].shape or ()
+        if len(shape) > len(own_shape):
+            raise ValueError(
+                f"{user} needs one goal per observation, of shape {own_shape}, and gets {shape}: "
+                "put it inside FrameStackObservation, or whichever wrapper stacks the goals"
+            )
 
 
 def layers(env: Any) -> Iterator[Any]:
@@ -47,6 +55,24 @@ def layers(env: Any) -> Iterator[Any]:
         if env not in _local_twins:
             _local_twins[env] = env.env_fns[0]()
         yield from layers(_local_twins[env])
+
+
+def single_autoreset(env: AnyEnv) -> wrappers.Autoreset | None:
+    """The layer that makes a single env's step after an episode's end a reset, if there is one."""
+    if isinstance(env, vector.VectorEnv):
+        return None
+    return next((layer for layer in layers(env) if isinstance(layer, wrappers.Autoreset)), None)
+
+
+def time_limit(env: AnyEnv) -> int | None:
+    """The steps after which an episode is cut, if anything is known to cut it."""
+    limits = []
+    for layer in layers(env):
+        if isinstance(layer, wrappers.TimeLimit):
+            limits.append(layer._max_episode_steps)
+        elif isinstance(layer, vector.VectorEnv):
+            limits.append(getattr(layer, "max_episode_steps", -1))
+    return min((limit for limit in limits if limit > 0), default=None)
 
 
 def outermost(env: Any, name: str) -> Any:

@@ -1,7 +1,7 @@
 """Hindsight's one implementation: a ring of finished episodes, and the ways to pick new goals."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from rlmanip.envs.validation import check_choice, check_integer, check_number
 from rlmanip.wrappers.episodes import as_bytes, as_columns, as_records
 from rlmanip.wrappers.infos import InfoBatch
 from rlmanip.wrappers.layers import AnyEnv, outermost, reward_for
+from rlmanip.wrappers.payments import for_each
 
 STRATEGIES = ("future", "final", "episode", "random")
 _ACHIEVED = "observation/achieved_goal"
@@ -87,10 +88,10 @@ class EpisodeRing:
         real = (~is_relabelled).nonzero()[0]
         for observation, goals in ((before, goal.copy()), (after, goal)):
             goals[real], observation["desired_goal"] = observation["desired_goal"][real], goals
-        reward = _for_each(functools.partial(reward_for, env), achieved, goal, info)
+        reward = for_each(functools.partial(reward_for, env), achieved, goal, info)
         if (at_goal := _ends_at(env, achieved, goal, info)) is not None:
             terminated |= is_relabelled & at_goal
-        truncated = (step["step/left"] == 0) > terminated
+        truncated = (step["step/left"] == 0) & ~terminated
         return Transitions(
             before, step["step/action"], after, reward, terminated, truncated, info, is_relabelled
         )
@@ -141,16 +142,6 @@ def _ends_at(env: AnyEnv, achieved: np.ndarray, goal: np.ndarray, info: InfoBatc
     """Where `env` would terminate. None if it cannot say."""
     rule = outermost(env, "compute_terminated")
     try:
-        return rule and _for_each(rule, achieved, goal, info).astype(bool, copy=False)
+        return rule and for_each(rule, achieved, goal, info).astype(bool, copy=False)
     except NotImplementedError:
         return None
-
-
-def _for_each(
-    rule: Callable[..., Any], achieved: np.ndarray, goal: np.ndarray, info: InfoBatch
-) -> np.ndarray:
-    """One value per step. Some envs' rules give a single value even for a batch."""
-    values = np.asarray(rule(achieved, goal, info))
-    if values.shape == (len(goal),):
-        return values
-    return np.array([rule(*step) for step in zip(achieved, goal, info, strict=True)]).ravel()

@@ -1,5 +1,6 @@
 """RLManip's batched simulation as a Stable-Baselines3 `VecEnv`. Only this module imports SB3."""
 
+import functools
 import importlib
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -12,9 +13,9 @@ from stable_baselines3.common.vec_env import VecEnv, VecMonitor
 
 from rlmanip.registration import VECTOR_ENTRY_POINT
 from rlmanip.wrappers import single, vector
+from rlmanip.wrappers.infos import InfoBatch, numeric_entries
 from rlmanip.wrappers.layers import layers, reward_for
-
-_VECTOR_FORMS = {getattr(single, name): getattr(vector, name) for name in vector.__all__}
+from rlmanip.wrappers.payments import Payment
 
 
 def make_vec_env(
@@ -34,6 +35,8 @@ def make_vec_env(
         env_kwargs: arguments for the env, which may also be given directly.
         monitor_dir: a folder for `monitor.csv`.
     """
+    if twice := arguments.keys() & (env_kwargs or {}).keys():
+        raise ValueError(f"{twice.pop()} is given both directly and in env_kwargs")
     arguments = {**(env_kwargs or {}), **arguments}
     module, _, name = env_id.rpartition(":")
     importlib.import_module(module or "rlmanip")
@@ -42,11 +45,39 @@ def make_vec_env(
     # With autoreset off, Gymnasium's observation wrappers work too.
     envs = gymnasium.make_vec(env_id, n_envs, autoreset_mode=AutoresetMode.DISABLED, **arguments)
     for wrapper in wrappers:
-        envs = _VECTOR_FORMS.get(wrapper, wrapper)(envs)
+        envs = _wrap(envs, wrapper)
     adapter = BatchedVecEnv(envs)
     adapter.seed(seed)
     log = None if monitor_dir is None else str(Path(monitor_dir, "monitor.csv"))
     return VecMonitor(adapter, log)
+
+
+def _wrap(envs: VectorEnv, wrapper: Callable[[VectorEnv], VectorEnv]) -> VectorEnv:
+    """Takes a wrapper of single envs for its vector form."""
+    kind: Any = wrapper.func if isinstance(wrapper, functools.partial) else wrapper
+    name = getattr(kind, "__name__", repr(kind))
+    if name == "NormalizeObservation":
+        raise ValueError(
+            "Gymnasium's NormalizeObservation cannot follow the resets of a VecEnv: wrap the "
+            "result of make_vec_env in Stable-Baselines3's VecNormalize instead"
+        )
+    if isinstance(kind, type) and issubclass(kind, gymnasium.Wrapper):
+        kind = _vector_form(kind)
+        if kind is None:
+            raise ValueError(
+                f"{name} wraps single envs, and these are one simulation: use a vector wrapper, "
+                "or one of Stable-Baselines3's, such as VecFrameStack, on the result"
+            )
+    if isinstance(wrapper, functools.partial):
+        return kind(envs, *wrapper.args, **wrapper.keywords)
+    return kind(envs)
+
+
+def _vector_form(wrapper: type) -> type | None:
+    for singles, vectors in ((single, vector), (gymnasium.wrappers, gymnasium.wrappers.vector)):
+        if getattr(singles, wrapper.__name__, None) is wrapper:
+            return getattr(vectors, wrapper.__name__, None)
+    return None
 
 
 class BatchedVecEnv(VecEnv):
@@ -54,6 +85,7 @@ class BatchedVecEnv(VecEnv):
 
     def __init__(self, envs: VectorEnv):
         self.vector_env, self.spec = envs, envs.spec
+        self._latest_step: tuple[Any, np.ndarray, dict[str, Any]] | None = None
         super().__init__(envs.num_envs, envs.single_observation_space, envs.single_action_space)
         self.metadata = self.metadata | {"render_fps": envs.metadata["render_fps"]}
 
@@ -73,6 +105,7 @@ class BatchedVecEnv(VecEnv):
 
     def step_wait(self) -> tuple[Any, np.ndarray, np.ndarray, list[dict[str, Any]]]:
         observation, reward, terminated, truncated, info = self.vector_env.step(self._actions)
+        self._latest_step = observation, reward, info
         info = info | {"TimeLimit.truncated": truncated & ~terminated}
         infos, ended = _split(info, self.num_envs), terminated | truncated
         for index in np.flatnonzero(ended).tolist():
@@ -98,18 +131,20 @@ class BatchedVecEnv(VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
         self._check_all(f"set {attr_name}", indices)
         setattr(self._owner(attr_name), attr_name, value)
+        self._latest_step = None  # a new tolerance scores it differently
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list:
         if not method_name.startswith("compute_"):  # those are pure
             self._check_all(f"call {method_name}", indices)
         if method_name == "compute_reward":
+            self._check_latest_payment()
             result = reward_for(self.vector_env, *args, **kwargs)
         else:
             result = getattr(self._owner(method_name), method_name)(*args, **kwargs)
         return [result for _ in self._get_indices(indices)]
 
     def env_is_wrapped(self, wrapper_class: type, indices: Any = None) -> list[bool]:
-        wanted = _VECTOR_FORMS.get(wrapper_class, wrapper_class)
+        wanted = _vector_form(wrapper_class) or wrapper_class
         found = any(isinstance(layer, wanted) for layer in layers(self.vector_env))
         return [found for _ in self._get_indices(indices)]
 
@@ -120,6 +155,16 @@ class BatchedVecEnv(VecEnv):
             if mask is None or mask[index]:
                 self.reset_infos[index] = reset_info
         return observation
+
+    def _check_latest_payment(self) -> None:
+        """HER would mix the rewards that were paid with others that it computes here."""
+        if self._latest_step is None:
+            return
+        (observation, reward, info), self._latest_step = self._latest_step, None
+        if isinstance(observation, dict) and "achieved_goal" in observation:
+            goals = observation["achieved_goal"], observation["desired_goal"]
+            infos = InfoBatch(numeric_entries(info), self.num_envs)
+            Payment(*goals, infos, reward).check(self.vector_env)
 
     def _owner(self, name: str) -> Any:
         owners = (layer for layer in layers(self.vector_env) if hasattr(layer, name))

@@ -5,20 +5,32 @@ from typing import Any
 import gymnasium
 
 from rlmanip.wrappers import curriculum, discrete, flatten, hindsight, rewards, sensor
-from rlmanip.wrappers.base import GoalWrapper, Rule
-from rlmanip.wrappers.layers import achieved_goal
+from rlmanip.wrappers.base import Rule
+from rlmanip.wrappers.layers import achieved_goal, single_autoreset
 
 
 class _Single(Rule, gymnasium.Wrapper):
     _wraps_vector_envs = False
 
+    def __init__(self, env: gymnasium.Env, **arguments: Any):
+        super().__init__(env, **arguments)
+        self._autoreset = single_autoreset(env)
 
-class _Reward(GoalWrapper, _Single):
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    @property
+    def _next_step_resets(self) -> bool:
+        return self._autoreset is not None and self._autoreset.autoreset
+
+
+class _Reward(rewards.Reward, _Single):
+    def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        if self._next_step_resets:
+            return self.env.step(action)
         observation, _, terminated, truncated, info = self.env.step(action)
         reward = self.compute_reward(
             achieved_goal(observation, info), observation["desired_goal"], info
         )
+        if terminated:
+            self._check_ending(reward, terminated, info)
         return observation, float(reward), terminated, truncated, info
 
 
@@ -38,9 +50,9 @@ class StartStateCurriculum(curriculum.StartState, _Single):
     __doc__ = curriculum.StartState.__doc__
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        if terminated or truncated:  # the time limit is a wrapper, so the env cannot tell
-            self.curriculum.advance(self.env.unwrapped.batch.everyone, info["is_success"])
+        observation, reward, terminated, truncated, info = super().step(action)
+        # A single env's time limit is a wrapper, so the env cannot tell when an episode ends.
+        self.curriculum.record_step(info["is_success"], terminated or truncated)
         return observation, reward, terminated, truncated, info
 
 
@@ -69,9 +81,10 @@ class DelayedSensor(sensor.Delayed, _Single):
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         observation, info = self.env.reset(seed=seed, options=options)
-        self._seed(seed)
-        return self.sensor.restart(observation, True), info
+        self.sensor.seed(seed)
+        return self.sensor.restart(observation), info
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
+        sense = self.sensor.restart if self._next_step_resets else self.sensor.read
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self.sensor.read(observation), reward, terminated, truncated, info
+        return sense(observation), reward, terminated, truncated, info

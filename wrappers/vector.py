@@ -9,7 +9,7 @@ from gymnasium.vector.utils import iterate
 
 from rlmanip.wrappers import curriculum, discrete, flatten, hindsight, rewards, sensor
 from rlmanip.wrappers.autoreset import OutcomeReader
-from rlmanip.wrappers.base import GoalWrapper, Rule
+from rlmanip.wrappers.base import Rule
 from rlmanip.wrappers.layers import achieved_goal
 
 __all__ = [
@@ -50,8 +50,14 @@ class _Following(_Vector):
         self._outcomes.reset(mask)
         return result
 
+    def get_wrapper_state(self) -> Any:
+        return self._outcomes.about_to_reset
 
-class _Reward(GoalWrapper, _Following):
+    def set_wrapper_state(self, state: Any) -> None:
+        self._outcomes.about_to_reset = state
+
+
+class _Reward(rewards.Reward, _Following):
     def step(self, actions: Any) -> Step:
         observation, _, terminated, truncated, info = self.env.step(actions)
         reached, details, is_transition = self._outcomes.read(
@@ -60,6 +66,8 @@ class _Reward(GoalWrapper, _Following):
         reward = self.compute_reward(
             achieved_goal(reached, details), reached["desired_goal"], details
         )
+        if np.count_nonzero(terminated):
+            self._check_ending(reward, terminated, details)
         return observation, np.where(is_transition, reward, 0.0), terminated, truncated, info
 
 
@@ -124,19 +132,27 @@ class DelayedSensor(sensor.Delayed, _Following):
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, Any]:
         mask = (options or {}).get("reset_mask", True)
         observation, info = super().reset(seed=seed, options=options)
-        self._seed(seed)
+        self.sensor.seed(seed, mask)
         return self.sensor.restart(observation, mask), info
 
     def step(self, actions: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(actions)
         reached, _, acted = self._outcomes.read(observation, terminated | truncated, info)
-        reading, restarted = self.sensor.read(reached), info.get("_final_obs", ~acted)
+        reading = self.sensor.read(reached, acted)
+        restarted = info.get("_final_obs", ~acted)
         if "final_obs" in info:
             finals = list(iterate(self.observation_space, reading))
             info = _with_final_observations(info, finals.__getitem__)
         if restarted.any():
             reading = self.sensor.restart(observation, restarted)
         return reading, reward, terminated, truncated, info
+
+    def get_wrapper_state(self) -> Any:
+        return self.sensor.get_state(), self._outcomes.about_to_reset
+
+    def set_wrapper_state(self, state: Any) -> None:
+        self.sensor.set_state(state[0])
+        self._outcomes.about_to_reset = state[1]
 
 
 def _with_final_observations(info: dict[str, Any], of_env: Callable[[int], Any]) -> dict[str, Any]:

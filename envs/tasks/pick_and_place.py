@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rlmanip.envs.geometry import length, saturate
+from rlmanip.envs.robot import Arm
 from rlmanip.envs.task import Arrays, Bounds, Draws, Features
 from rlmanip.envs.tasks.tabletop import Tabletop
 
@@ -16,6 +17,10 @@ HIGHEST_GOAL = 0.45  # m, above the resting block
 class PickAndPlace(Tabletop):
     stock_scene = "pick_and_place.xml"
     stock_lift = 0.2
+
+    @property
+    def arm(self) -> Arm:
+        return self._as_strong_as_stock(Arm())
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:

@@ -21,7 +21,8 @@ class Push(Tabletop):
 
     @property
     def arm(self) -> Arm:
-        return Arm(home=(1.3628, 0.7491, 0.416), drive=SHUT_FINGERS_DRIVE, moves_fingers=False)
+        arm = Arm(home=(1.3628, 0.7491, 0.416), drive=SHUT_FINGERS_DRIVE, moves_fingers=False)
+        return self._as_strong_as_stock(arm)
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
         super().tune_fast_scene(spec)

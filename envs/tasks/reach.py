@@ -11,22 +11,29 @@ from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import SHUT_FINGERS_DRIVE, Arm, Robot
 from rlmanip.envs.task import Arrays, Bounds, Draws, Task
 from rlmanip.envs.tasks.tabletop import add_goal_ball
-
-GOAL_SPREAD = 0.15  # m, each way from the gripper's home
+from rlmanip.envs.validation import check_number
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reach(Task):
+    goal_spread: float = 0.15  # m, each way from the gripper's home
+
+    adjustable = ("tolerance", "goal_spread")
     stock_lift = 0.2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("goal_spread", self.goal_spread, 0, 1)
 
     @property
     def arm(self) -> Arm:
-        return Arm(
+        arm = Arm(
             home=(1.3418, 0.7491, 0.5347),
             base=(0.6918, 0.7441, 0),
             drive=SHUT_FINGERS_DRIVE,
             moves_fingers=False,
         )
+        return self._as_strong_as_stock(arm)
 
     def build_scene(self, spec: mujoco.MjSpec) -> None:
         add_goal_ball(spec)
@@ -42,7 +49,7 @@ class Reach(Task):
         }
 
     def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
-        return {"goal": draws.uniform(-GOAL_SPREAD, GOAL_SPREAD, 3) + self.arm.home}
+        return {"goal": draws.uniform(-self.goal_spread, self.goal_spread, 3) + self.arm.home}
 
     def observe(self, sim: Physics, robot: Robot) -> Arrays:
         return {

@@ -21,26 +21,30 @@ DRIVE = Drive(substeps=10, time_constant=0.02, gain=0.0486, lead=0.0018)
 
 @dataclass(frozen=True, kw_only=True)
 class Slide(Push):
+    object_spread: float = 0.1
+    goal_spread: float = 0.3
+
     stock_scene = "slide.xml"
     stock_lift = -0.02
     object_height = 0.42
-    object_spread = 0.1
-    goal_spread = 0.3
 
     @property
     def arm(self) -> Arm:
-        return Arm(
+        arm = Arm(
             home=(1.013, 0.7492, 0.4155),
             base=(0.3369, 0.7441, 0),
             drive=DRIVE,
             moves_fingers=False,
         )
+        return self._as_strong_as_stock(arm)
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
         """Fitted so that a strike gives the puck the speed that it does in stock.
 
         The fingers keep their joints: dragged over the table they give way, and policies use that.
         """
+        if not self.has_built_in_scene:
+            return
         for finger in FINGERS:
             strike = spec.pair(f"{finger} on {OBJECT}")
             strike.solimp[:3], strike.solref = (0.85, 0.98, 0.0056), (0.016, 1)
@@ -51,10 +55,8 @@ class Slide(Push):
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:
-        return super().option_bounds | {
-            "goal": ((0.8, 0.35, 0.415), (1.8, 1.15, 0.425)),
-            "object_position": ((0.8, 0.42, 0.415), (1.25, 1.08, 0.425)),
-        }
+        box = (0.8, 0.35, 0.415), (1.8, 1.15, 0.425)
+        return super().option_bounds | {"goal": box, "object_position": box}
 
     def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
         start = super().sample_start(draws, given)

@@ -10,6 +10,7 @@ from rlmanip.envs.geometry import euler_angles, length
 from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import PER_STEP, Robot
 from rlmanip.envs.task import Arrays, Draws, Task
+from rlmanip.envs.validation import check_number
 
 OBJECT = "object0"
 OBJECT_JOINT = "object0:joint"
@@ -26,10 +27,18 @@ def add_goal_ball(spec: mujoco.MjSpec) -> None:
 class Tabletop(Task):
     """The goal is the object's position."""
 
+    object_spread: float = 0.15  # m, each way from the gripper's home
+    goal_spread: float = 0.15  # m, each way
+
     object_body = OBJECT
+    adjustable = ("tolerance", "object_spread", "goal_spread")
+    start_entries = ("object_position",)
     object_height: ClassVar[float] = 0.4249  # m, of its centre at rest
-    object_spread: ClassVar[float] = 0.15  # m, each way from the gripper's home
-    goal_spread: ClassVar[float] = 0.15  # m, each way
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("object_spread", self.object_spread, CLEARANCE, 1)
+        check_number("goal_spread", self.goal_spread, 0, 1)
 
     def build_scene(self, spec: mujoco.MjSpec) -> None:
         add_goal_ball(spec)
@@ -44,7 +53,8 @@ class Tabletop(Task):
         )
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
-        spec.pair(f"table on {OBJECT}").margin = 0.00201  # what it would sink into the soft table
+        if self.has_built_in_scene:
+            spec.pair(f"table on {OBJECT}").margin = 0.00201  # how far it would sink in
 
     def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
         # Rejection sampling, with a fixed number of tries and a corner as the last resort.
@@ -58,6 +68,7 @@ class Tabletop(Task):
         }
 
     def place(self, sim: Physics, ids: np.ndarray, start: Arrays) -> None:
+        super().place(sim, ids, start)
         sim.qpos[OBJECT_JOINT][ids, :3] = start["object_position"]
 
     def observe(self, sim: Physics, robot: Robot) -> Arrays:

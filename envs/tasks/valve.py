@@ -17,6 +17,10 @@ MOUNT, STEM, HANDLE = "valve:mount", "valve:stem", "valve:handle"
 CENTRE = np.array([1.3, 0.75, 0.53])  # m, of the handle
 SPREAD = np.array([0.12, 0.12, 0.0])  # m, each way
 SUBSTEP = CONTROL_PERIOD / DRIVE.substeps
+_GRIP_PER_ARM_FORCE = 3.75
+_WRIST_LEVER = 0.1  # m: the wrist stalls at this times the force limit
+_MOST_WRIST_LOAD = 0.42  # with more, the wrist alone is too slow for the time limit
+_OFF_CENTRE = 0.02  # m; further out, the handle pries the fingers open
 _ROOMY_YAW = 3.5  # rad, well inside the wrist's limit
 
 
@@ -33,6 +37,7 @@ class Valve(Task):
 
     object_body = HANDLE
     goal_body = "valve:goal"
+    start_entries: ClassVar[tuple[str, ...]] = ("valve_position", "valve_angle")
     symmetry: ClassVar[int] = 2  # how many times in a turn the handle looks the same
     turns: ClassVar[tuple[float, float]] = 0.5, np.pi  # rad, the shortest and the longest goal
     angle_limit: ClassVar[float] = 2 * np.pi  # rad, of what reset options may ask
@@ -47,7 +52,8 @@ class Valve(Task):
 
     @property
     def arm(self) -> Arm:
-        return Arm(turns_wrist=True, force_limit=self.force_limit)
+        grip_force = _GRIP_PER_ARM_FORCE * self.force_limit
+        return Arm(turns_wrist=True, force_limit=self.force_limit, grip_force=grip_force)
 
     def build_scene(self, spec: mujoco.MjSpec) -> None:
         valve = mujoco.MjSpec.from_file(str(assets.DIRECTORY / "valve.xml"))
@@ -97,6 +103,7 @@ class Valve(Task):
         }
 
     def place(self, sim: Physics, ids: np.ndarray, start: Arrays) -> None:
+        super().place(sim, ids, start)
         sim.mocap_position[MOUNT][ids] = start["valve_position"]
         sim.qpos[STEM][ids] = start["valve_angle"]
 
@@ -151,11 +158,18 @@ class Valve(Task):
         }
 
     def expert(self, seen: Arrays, goal: np.ndarray) -> np.ndarray:
-        offset, yaw = seen["valve_offset"], seen["gripper_yaw"]
-        to_turn = goal - seen["valve_angle"]
-        twist = wrap(seen["valve_angle"] - yaw, np.pi)  # the least that lines the fingers up
-        overshoot = np.abs(yaw + twist + to_turn) > YAW_LIMIT + self.tolerance
+        angle, yaw = seen["valve_angle"], seen["gripper_yaw"]
+        to_turn = goal - angle
+        twist = wrap(angle - yaw, np.pi)  # the least that lines the fingers up
+        load = self._load(_WRIST_LEVER)
+        room = YAW_LIMIT + self.tolerance - min(load, 1)  # a loaded wrist runs ahead of the handle
+        overshoot = np.abs(yaw + twist + to_turn) > room
         twist = twist - np.pi * np.sign(to_turn) * overshoot  # grip it the other way round
+
+        # A valve that is too stiff for the wrist alone is held off its centre, and also pushed.
+        lever = min(_OFF_CENTRE, self.handle_length / 6) if load > _MOST_WRIST_LOAD else 0.0
+        outwards = np.hstack([np.cos(yaw + twist), np.sin(yaw + twist), 0 * yaw])
+        offset = seen["valve_offset"] + lever * outwards
 
         lined_up = (length(offset[:, :2])[:, None] < 0.02) & (np.abs(twist) < 0.5)
         around = lined_up & (np.abs(offset[:, 2:]) < 0.012)
@@ -164,8 +178,25 @@ class Valve(Task):
         clear = offset[:, 2:] < -0.04
         move = offset + np.where(lined_up, 0, (0, 0, 0.06))
         move[:, :2] *= lined_up | clear
-        wrist = np.where(holding, to_turn, twist * (lined_up | clear))
-        return np.clip(np.hstack([move / 0.04, np.where(around, -1, 1), wrist / 0.35]), -1, 1)
+
+        against_friction = self._load(_WRIST_LEVER + lever) * self._sense(to_turn)
+        effort = np.clip(to_turn / 0.35 + against_friction, -1, 1)
+        wrist = np.where(holding, effort, twist * (lined_up | clear) / 0.35)
+        sideways = outwards[:, [1, 0, 2]] * (-1, 1, 0)
+        push = (lever > 0) * holding * effort * sideways
+        return np.clip(np.hstack([move / 0.04 + push, np.where(around, -1, 1), wrist]), -1, 1)
+
+    @property
+    def _likely_friction(self) -> float:
+        return self.friction_torque
+
+    def _load(self, lever: float) -> float:
+        """The share of a full action that friction takes up, when pressed on `lever` metres."""
+        return self._likely_friction / (lever * self.force_limit)
+
+    def _sense(self, to_turn: np.ndarray) -> np.ndarray:
+        """Which way to turn: 1 or -1, and less when nearly there."""
+        return np.clip(to_turn / (0.5 * self.tolerance), -1, 1)
 
 
 def friction_grip(damping: Any, inertia: float) -> Any:

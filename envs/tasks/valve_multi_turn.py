@@ -100,8 +100,12 @@ class ValveMultiTurn(Valve):
         is_clear = height > 0.032
         push = np.clip(0.8 * to_turn + 0.1 * np.sign(to_turn), -0.7, 0.7)
         push *= np.abs(to_turn) > 0.4 * self.tolerance
+        tangent = sine_and_cosine(bearing) * (-1, 1)
+        against_friction = min(self._load(self._crank), 1) * np.sign(push) * tangent
         across = np.where(
-            is_inside, way_to(bearing + push), way_to(bearing + to_gap) * (is_clear | is_over_gap)
+            is_inside,
+            way_to(bearing + push) + 0.04 * against_friction,
+            way_to(bearing + to_gap) * (is_clear | is_over_gap),
         )
         vertical = np.where(is_inside | is_over_gap, 0, 0.05) - height
         move = np.hstack([limit_norm(across / 0.04), np.clip(vertical / 0.04, -1, 1)])

@@ -31,6 +31,7 @@ class ValveRandomized(Valve):
     split: str = "training"
 
     varied_fields = ("geom_size", "dof_frictionloss", "dof_damping", "dof_solref")
+    start_entries = (*Valve.start_entries, "valve_tilt", *FACTORS)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -109,6 +110,11 @@ class ValveRandomized(Valve):
         model.geom(HANDLE).size[:2] = radius, end
         tip = model.geom("valve:handle_tip")
         tip.size[0], tip.pos[0], tip.sameframe[0] = 1.05 * radius, end, 0
+
+    @property
+    def _likely_friction(self) -> float:
+        """The expert does not see the episode's."""
+        return self.friction_torque * float(np.mean(FACTORS["friction_torque"][self.split]))
 
     def _range(self, name: str) -> tuple[float, float]:
         """Over both splits."""

@@ -4,19 +4,33 @@ Importing the package only registers its env ids. Its other names load on first 
 """
 
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rlmanip.registration import register, register_built_in_envs
 
 if TYPE_CHECKING:
     from rlmanip import wrappers
+    from rlmanip.envs.robot import Arm
     from rlmanip.envs.task import Task
     from rlmanip.experts import expert
     from rlmanip.policy import load_policy
+    from rlmanip.state import get_state, set_state
 
-__all__ = ["Task", "expert", "load_policy", "register", "wrappers"]
+__all__ = ["Arm", "Task", "expert", "get_state", "load_policy", "register", "set_state", "wrappers"]
 
-_HOMES = {"Task": "rlmanip.envs.task", "expert": "rlmanip.experts", "load_policy": "rlmanip.policy"}
+_HOMES = {
+    "Arm": "rlmanip.envs.robot",
+    "Task": "rlmanip.envs.task",
+    "expert": "rlmanip.experts",
+    "get_state": "rlmanip.state",
+    "load_policy": "rlmanip.policy",
+    "set_state": "rlmanip.state",
+}
+
+# In a checkout without symlinks, as on Windows, envs/, wrappers/ and assets/ are only at its top.
+if not (Path(__file__).parent / "envs").is_dir():
+    __path__.append(str(Path(__file__).parents[2]))
 
 register_built_in_envs()
 

@@ -21,14 +21,15 @@ def expert(
     *_, env = layers(gymnasium.make(env_or_id) if isinstance(env_or_id, str) else env_or_id)
     if not isinstance(env, TaskEnv):
         raise ValueError(f"only RLManip tasks have a scripted expert, and {env} is not one")
-    task, layout = env.task, env.observation_layout
+    layout = env.observation_layout
 
-    if task.hidden and getattr(env_or_id, "unwrapped", None) is not env:
+    if env.task.hidden and getattr(env_or_id, "unwrapped", None) is not env:
         raise ValueError(
             "this task's expert reads the simulation: pass an env from make or make_vec"
         )
 
     def act(observation: Mapping[str, np.ndarray]) -> np.ndarray:
+        task = env.task
         state = np.asarray(observation["observation"], np.float64)
         rows = state.reshape(-1, state.shape[-1])
         goal = np.reshape(observation["desired_goal"], (len(rows), -1))

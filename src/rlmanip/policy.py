@@ -13,8 +13,9 @@ import safetensors
 import safetensors.numpy
 
 from rlmanip import assets
+from rlmanip.registration import upgrade_env_kwargs
 from rlmanip.vision import see_valve
-from rlmanip.wrappers.discrete import active_tiles
+from rlmanip.wrappers.discrete import active_tiles, cast
 from rlmanip.wrappers.flatten import as_array
 
 FORMAT_VERSION = 1
@@ -38,6 +39,14 @@ LAYERS: dict[str, Callable[..., np.ndarray]] = {
     "argmax": lambda x: x.argmax(1)[:, None],
 }
 
+_DAMAGE = (
+    safetensors.SafetensorError,
+    json.JSONDecodeError,
+    AttributeError,
+    LookupError,
+    TypeError,
+)
+
 Layer = tuple[str, dict[str, np.ndarray]]
 
 
@@ -55,6 +64,7 @@ class Policy:
         input_shape: of one observation, as one array: a goal dict is flattened.
         action_shape: of one action.
         sensor: the arguments of the `DelayedSensor` that it was trained behind, if any.
+        action_dtype: the name of the type of continuous actions, unless that is float32.
     """
 
     layers: list[Layer]
@@ -63,7 +73,12 @@ class Policy:
     env_id: str = ""
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     sensor: dict[str, Any] | None = None
+    action_dtype: str | None = None
     _memory: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def has_memory(self) -> bool:
+        return any(kind == "elman" for kind, _ in self.layers)
 
     def reset(self) -> None:
         """Call at an episode's start. Only an "elman" layer has anything to forget."""
@@ -89,8 +104,10 @@ class Policy:
         x = x.reshape(-1, int(np.prod(self.input_shape)))
         for kind, arrays in layers:
             x = self._predict(x, **arrays) if kind == "elman" else LAYERS[kind](x, **arrays)
+        if self.action_dtype:
+            x = cast(x, self.action_dtype)
         if self._memory:
-            self._memory["action"] = x.copy()
+            self._memory["action"] = x.astype(np.float32)
         return x.reshape(batch_shape + self.action_shape)[()]
 
     def _predict(
@@ -113,6 +130,7 @@ class Policy:
             "sensor": self.sensor,
             "input_shape": self.input_shape,
             "action_shape": self.action_shape,
+            "action_dtype": self.action_dtype,
             "layers": [{"kind": kind, "arrays": list(arrays)} for kind, arrays in self.layers],
         }
         tensors = {
@@ -156,12 +174,22 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         policy = Policy(
             layers,
             *shapes,
-            description["env_id"],
-            description["env_kwargs"],
+            built_in[0].removeprefix("rlmanip:") if built_in else description["env_id"],
+            upgrade_env_kwargs(description["env_id"], description["env_kwargs"]),
             description.get("sensor"),
+            description.get("action_dtype"),
         )
+        _check_finite(layers, path)
         policy(np.zeros(policy.input_shape))  # unknown layers and missing arrays fail here
         policy.reset()
-    except (safetensors.SafetensorError, json.JSONDecodeError, LookupError, TypeError) as error:
+    except _DAMAGE as error:
         raise ValueError(f"{path} is damaged or not an RLManip policy file: {error!r}") from None
     return policy
+
+
+def _check_finite(layers: list[Layer], path: Path) -> None:
+    for index, (kind, arrays) in enumerate(layers):
+        for name, array in arrays.items():
+            is_sound = ~np.isnan(array) if kind == "clip" else np.isfinite(array)
+            if not is_sound.all():
+                raise ValueError(f"{path} is damaged: the {name} of layer {index} is not finite")

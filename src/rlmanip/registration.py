@@ -1,11 +1,15 @@
 """Env ids. Entry points are strings, so registering imports neither MuJoCo nor a task."""
 
 import re
+import sys
+from collections.abc import Mapping
+from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import get_env_id, parse_env_id
 
-VECTOR_ENTRY_POINT = "rlmanip.envs.vector:FetchVectorEnv"
+VECTOR_ENTRY_POINT = "rlmanip.envs.vector:RobotVectorEnv"
+DEFAULT_TIME_LIMIT = 50
 
 _BUILT_IN_TASKS = {  # each one's module and time limit
     "Reach": ("reach", 50),
@@ -20,20 +24,26 @@ _BUILT_IN_TASKS = {  # each one's module and time limit
 }
 
 
-def register(env_id: str, task: str, max_episode_steps: int = 50) -> None:
+def register(env_id: str, task: str, max_episode_steps: int = DEFAULT_TIME_LIMIT) -> None:
     """Register a `Task`, given as "module:Class": single and vector, sparse and its Dense twin."""
     if not isinstance(task, str) or not re.fullmatch(r"[\w.]+:[\w.]+", task):
         raise ValueError(
             f'name the task as "module:Class", so that other processes find it: {task!r}'
         )
+    module, _, class_name = task.partition(":")
+    is_defined = hasattr(sys.modules.get(module), class_name)
+    if is_defined and not module.startswith("rlmanip."):
+        from rlmanip.envs.task_loading import load_task  # loads MuJoCo, as that class has already
+
+        load_task(task)  # names a mistake now, and not at the first make
     namespace, name, version = parse_env_id(env_id)
     for suffix, reward_type in (("", "sparse"), ("Dense", "dense")):
         gymnasium.register(
             get_env_id(namespace, name + suffix, version),
-            entry_point="rlmanip.envs.single:FetchEnv",
+            entry_point="rlmanip.envs.single:RobotEnv",
             vector_entry_point=VECTOR_ENTRY_POINT,
             max_episode_steps=max_episode_steps,
-            kwargs={"task": task, "reward_type": reward_type, "horizon": max_episode_steps},
+            kwargs={"task": task, "reward_type": reward_type},
         )
 
 
@@ -44,3 +54,9 @@ def register_built_in_envs() -> None:
     gymnasium.register(
         "RLManip/ThesisCartPole-v0", "rlmanip.envs.cartpole:ThesisCartPole", max_episode_steps=500
     )
+
+
+def upgrade_env_kwargs(env_id: str, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """The env arguments in a stored file. The Fetch ids of 0.1.0 took a `horizon`, to no effect."""
+    is_built_in = "RLManip/Fetch" in env_id
+    return {key: value for key, value in stored.items() if not (is_built_in and key == "horizon")}

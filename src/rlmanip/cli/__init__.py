@@ -7,12 +7,16 @@ import sys
 import tyro
 
 from rlmanip.errors import command_line, missing_extra
+from rlmanip.experiment.env_kwargs import with_one_env_kwargs
+from rlmanip.experiment.untyped_imports import UntypedImportError
+from rlmanip.experiment.words import join_repeats
 
+_LIST_FLAGS = ("--scripts", "--env-ids", "--seeds", "--flags", "--group-by")
 COMMANDS = {
     "list": ("about:list_envs", "list the ids, with their spaces and horizons"),
     "baseline": ("about:print_baseline", "print a baseline script"),
     "play": ("watch:play", "watch a run, a shipped policy or an expert in a window"),
-    "video": ("watch:video", "film one as mp4 or gif"),
+    "video": ("watch:video", "record a video of one, as mp4 or gif"),
     "eval": ("score:score", "measure its success, with a confidence interval"),
     "record": ("record:record", "record its demonstrations, as .npz or for Minari"),
     "check": ("check:check", "look for the usual mistakes in an env of your own"),
@@ -33,4 +37,8 @@ def main(words: list[str] | None = None) -> None:
             command = pkgutil.resolve_name(f"rlmanip.cli.{COMMANDS[name][0]}")
         except ModuleNotFoundError as error:
             raise missing_extra(error, "tabular") from None
-        tyro.cli(command, prog=f"rlmanip {name}", args=words[1:])
+        flags = with_one_env_kwargs(join_repeats(words[1:], _LIST_FLAGS))
+        try:
+            tyro.cli(command, prog=f"rlmanip {name}", args=flags)
+        except UntypedImportError as error:
+            raise error.explained(["rlmanip", *words]) from None

@@ -1,11 +1,14 @@
 """`rlmanip list` and `rlmanip baseline`."""
 
+import shutil
 import sys
+from pathlib import Path
 
 import gymnasium
 from gymnasium import spaces
 
-from rlmanip.experiment.sweep import find_script
+from rlmanip.experiment.files import check_can_make, write_new
+from rlmanip.experiment.scripts import find_script
 from rlmanip.experiment.tables import markdown_table
 
 
@@ -20,13 +23,19 @@ def list_envs() -> None:
     print(markdown_table(["Id", "Observation", "Action", "Horizon"], rows))
 
 
-def print_baseline(name: str, /) -> None:
+def print_baseline(name: str, /, out: Path | None = None) -> None:
     """Print a baseline script, to read it or to save it and change it.
 
     Args:
         name: such as ppo_continuous
+        out: save it as this new file instead
     """
-    sys.stdout.write(find_script(name).read_text(encoding="utf-8"))
+    script = find_script(name)
+    if out is None:
+        sys.stdout.write(script.read_text(encoding="utf-8"))
+    else:
+        saved = write_new(check_can_make(out), lambda to: shutil.copyfile(script, to))
+        print(f"Saved {saved}")
 
 
 def _describe(space: spaces.Space) -> str:

@@ -11,10 +11,12 @@ from gymnasium.vector import VectorEnv
 from tyro.conf import Positional
 
 import rlmanip
-from rlmanip.errors import UsageError
+from rlmanip.errors import UsageError, one_line
 from rlmanip.experiment import making
+from rlmanip.experiment.env_kwargs import EnvKwargs, fit_to_env
 from rlmanip.experiment.evaluation import EVALUATION_SEED
-from rlmanip.experiment.flags import EnvKwargs, check_ranges, limited
+from rlmanip.experiment.flags import check_ranges, limited
+from rlmanip.experiment.untyped_imports import check_imports_were_typed
 from rlmanip.policy import Policy, load_policy
 
 
@@ -25,7 +27,7 @@ class Actor:
     expert: bool = False
     """let the env's scripted expert act instead"""
     env_id: str | None = None
-    """act in this env, and not in the policy's own"""
+    """act in this env; in another than the policy's own, without the policy's env arguments"""
     env_kwargs: EnvKwargs = dataclasses.field(default_factory=dict)
     """env arguments, over the policy's own: key=value pairs, or one JSON object"""
     seed: int = limited(EVALUATION_SEED, 0, 2**63)
@@ -36,29 +38,37 @@ class Actor:
     ) -> tuple[Any, Callable[..., Any]]:
         """A single env, or `num_envs` of them, and the function that acts in it.
 
-        Afterwards, `setup` holds that env's id and arguments.
+        Afterwards, `setup` holds that env's id, arguments and sensor.
         """
         check_ranges(self)
         policy = self._load()
         env_id = self.env_id or (policy.env_id if policy else self.source)
-        own = policy.env_kwargs if policy and not self.env_id else {}
-        self.setup = {"env_id": env_id, "env_kwargs": own | self.env_kwargs}
-        arguments = own | self.env_kwargs | arguments
+        own = {}
+        if policy and _bare(env_id) == _bare(policy.env_id):
+            own = policy.env_kwargs
+            check_imports_were_typed(env_id, own, self.env_id, self.env_kwargs)
+        typed = fit_to_env(env_id, self.env_kwargs)
+        for key in typed.keys() & arguments.keys():
+            if typed[key] != arguments[key]:
+                raise UsageError(f"this command needs {key}={arguments[key]}, not {typed[key]}")
+        sensor = policy.sensor if policy else None
+        self.setup = {"env_id": env_id, "env_kwargs": own | typed, "sensor": sensor}
+        arguments = own | typed | arguments
         if num_envs is None:
             env: gymnasium.Env | VectorEnv = making.make_single(env_id, arguments)
         else:
             env = making.make_plain(env_id, arguments, num_envs)
-        env = making.add_sensor(env, policy.sensor if policy else None)
         try:
+            env = making.add_sensor(env, sensor)
             act = rlmanip.expert(env) if self.expert or not policy else policy
             action = act(env.reset(seed=self.seed)[0])
             if action.shape != env.action_space.shape:
                 raise ValueError(
                     f"its actions have shape {action.shape}, not {env.action_space.shape}"
                 )
-        except (NotImplementedError, RuntimeError, ValueError) as error:
+        except (NotImplementedError, RuntimeError, TypeError, ValueError) as error:
             env.close()
-            raise UsageError(f"cannot act in {env_id}: {error}") from None
+            raise UsageError(f"cannot act in {env_id}: {one_line(error)}") from None
         return env, act
 
     def _load(self) -> Policy | None:
@@ -75,3 +85,8 @@ class Actor:
         except (OSError, ValueError) as error:
             hint = ". For its expert, add --expert" if is_id else ""
             raise UsageError(f"{error}{hint}") from None
+
+
+def _bare(env_id: str) -> str:
+    """Without the module that registers it."""
+    return env_id.strip().rpartition(":")[2]

@@ -3,7 +3,7 @@
 import sys
 
 from rlmanip.experiment.audit import audit
-from rlmanip.experiment.flags import EnvKwargs
+from rlmanip.experiment.env_kwargs import EnvKwargs, fit_to_env
 
 
 def check(env_id: str, /, env_kwargs: EnvKwargs = {}) -> None:  # noqa: B006
@@ -14,7 +14,7 @@ def check(env_id: str, /, env_kwargs: EnvKwargs = {}) -> None:  # noqa: B006
         env_kwargs: arguments for the env: key=value pairs, or one JSON object
     """
     failures = 0
-    for claim, fault in audit(env_id, env_kwargs):
+    for claim, fault in audit(env_id, fit_to_env(env_id, env_kwargs)):
         print(f"FAILED  {claim}: {fault}" if fault else f"ok      {claim}")
         failures += bool(fault)
     if failures:

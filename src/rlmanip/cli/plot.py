@@ -1,14 +1,25 @@
 """`rlmanip plot`."""
 
 import csv
+import functools
+import math
 from pathlib import Path
 from typing import Literal
 
 from rlmanip.errors import UsageError
 from rlmanip.experiment.comparison import compare, find_runs, summarise
-from rlmanip.experiment.folder import write_atomically
+from rlmanip.experiment.files import write_atomically
 from rlmanip.experiment.plots import plot_comparison
 from rlmanip.experiment.tables import markdown_table
+
+_MAKER = "rlmanip plot"
+# What shows that each file is one that this command made, and may replace.
+_MARKS = {
+    ".png": b"Software\0" + _MAKER.encode(),
+    ".pdf": f"/Creator ({_MAKER})".encode(),
+    ".csv": b"env_id,group,metric,",
+    "-summary.csv": b"Env,Group,Runs,Metric,Mean,Low,High,",
+}
 
 
 def plot(
@@ -28,21 +39,13 @@ def plot(
         group_by: flags, script, or env-kwargs.NAME; by default whatever tells the runs apart
         out: the name of the .png, .pdf and .csv to write, and of the summary's -summary.csv
     """
+    png, pdf, points, summary = _paths(out)
     curves = compare(find_runs(folders), x, y, group_by)
-    out = out.expanduser()
-    stem = out.stem if out.suffix.lower() in (".png", ".pdf", ".csv") else out.name
-    png, pdf, points, summary = (
-        out.with_name(stem + end) for end in (".png", ".pdf", ".csv", "-summary.csv")
-    )
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        figure = plot_comparison(curves, "env steps" if x == "steps" else "seconds of training")
-        figure.savefig(png, dpi=150)
-        figure.savefig(pdf)
-    except OSError as error:
-        raise UsageError(f"cannot write the figure: {error}") from None
+    figure = plot_comparison(curves, "env steps" if x == "steps" else "seconds of training")
+    write_atomically(png, functools.partial(figure.savefig, dpi=150, metadata={"Software": _MAKER}))
+    write_atomically(pdf, functools.partial(figure.savefig, metadata={"Creator": _MAKER}))
     rows = [
-        [curve.env_id, curve.label, curve.metric, *map(float, point)]
+        [curve.env_id, curve.label, curve.metric, *map(_cell, point)]
         for curve in curves
         for point in zip(curve.x, curve.mean, curve.low, curve.high, strict=True)
     ]
@@ -50,6 +53,22 @@ def plot(
     header, *table = summarise(curves)
     _write_csv(summary, [header, *table])
     print(markdown_table(header, table), f"\nSaved {png}, {pdf}, {points} and {summary}", sep="\n")
+
+
+def _paths(out: Path) -> list[Path]:
+    out = out.expanduser()
+    stem = out.stem if out.suffix.lower() in _MARKS else out.name
+    if not stem:
+        raise UsageError(f"--out needs a name for the files, such as {out / 'comparison'}")
+    paths = [out.with_name(stem + ending) for ending in _MARKS]
+    for path, mark in zip(paths, _MARKS.values(), strict=True):
+        if path.exists() and not (path.is_file() and mark in path.read_bytes()):
+            raise UsageError(f"{path} was not made by rlmanip plot: move it, or give another --out")
+    return paths
+
+
+def _cell(number: float) -> float | str:
+    return "" if math.isnan(number) else float(number)
 
 
 def _write_csv(path: Path, rows: list[list]) -> None:

@@ -4,38 +4,37 @@ import contextlib
 import dataclasses
 import itertools
 import json
+import shutil
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import VectorEnv
 from tqdm import tqdm
 from tyro.conf import OmitArgPrefixes
 
 from rlmanip.cli.actors import Actor
-from rlmanip.errors import UsageError, import_extra
-from rlmanip.experiment.evaluation import LONGEST_EPISODE, restart
+from rlmanip.errors import UsageError, import_extra, one_line
+from rlmanip.experiment.episodes import Columns, Episode, play_episodes
+from rlmanip.experiment.files import check_can_make, write_new
 from rlmanip.experiment.flags import check_ranges, limited
-from rlmanip.experiment.folder import check_unused, write_atomically
-from rlmanip.wrappers.autoreset import OutcomeReader
-from rlmanip.wrappers.flatten import as_array
-from rlmanip.wrappers.infos import success_of
+from rlmanip.experiment.stopping import Stopped, StopSignals
 
 FORMAT_VERSION = 1
+_DEFAULT_FILE = Path("demonstrations.npz")
 _MOST_ENVS = 100
 _PATIENCE = 500  # failures in a row, before giving up on successes
-Episode = dict[str, Any]
+Saver = Callable[[list[Episode]], Path]
 
 
 @dataclasses.dataclass
 class Record(Actor):
     seed: int = limited(0, 0, 2**62)
     """of the first episode; the default stays clear of the evaluation's"""
-    out: Path = Path("demonstrations.npz")
-    """the .npz file to make"""
+    out: Path | None = None
+    """the .npz file to make; by default demonstrations.npz"""
     minari: str | None = None
     """make a Minari data set with this id instead, such as valve/expert-v0"""
     episodes: int = limited(100, 1, 10**6)
@@ -49,136 +48,119 @@ class Record(Actor):
 def record(flags: OmitArgPrefixes[Record]) -> None:
     """Record demonstrations from a run, a shipped policy or an expert."""
     check_ranges(flags)
+    if flags.minari and flags.out:
+        raise UsageError("give --out or --minari, not both")
     save = _minari_saver(flags) if flags.minari else _npz_saver(flags)
     envs, act = flags.prepare(min(flags.episodes, _MOST_ENVS))
-    with contextlib.closing(envs):
-        if flags.noise and not isinstance(envs.single_action_space, spaces.Box):
-            raise UsageError("--noise needs continuous actions")
-        episodes = _episodes(envs, act, flags.seed, flags.noise)
-        wanted = _successes(episodes) if flags.successes_only else episodes
-        kept = list(
-            tqdm(itertools.islice(wanted, flags.episodes), total=flags.episodes, unit="episode")
-        )
-    place, tried = save(kept), kept[-1]["seed"] - flags.seed + 1
-    steps = sum(len(episode["reward"]) for episode in kept)
+    if flags.noise and not isinstance(envs.single_action_space, spaces.Box):
+        raise UsageError("--noise needs continuous actions")
+    episodes = play_episodes(envs, act, flags.seed, flags.noise)
+    wanted = _successes(episodes) if flags.successes_only else episodes
+    kept: list[Episode] = []
+    with contextlib.closing(envs), StopSignals() as signals:
+        try:
+            first = itertools.islice(wanted, flags.episodes)
+            kept.extend(tqdm(first, total=flags.episodes, unit="episode"))
+        except Stopped as stop:
+            raise SystemExit(128 + stop.number) from None
+        finally:  # however it has ended, the finished episodes are saved
+            signals.ignore()
+            if kept:
+                _report(kept, save(kept), flags.seed)
+
+
+def _report(kept: list[Episode], place: Path, first_seed: int) -> None:
+    tried = kept[-1].seed - first_seed + 1
+    steps = sum(len(episode.steps["reward"]) for episode in kept)
     print(f"Saved {len(kept):,} of {tried:,} episodes, {steps:,} steps, to {place}")
 
 
-def _episodes(
-    envs: VectorEnv, act: Callable[..., Any], seed: int, noise: float
-) -> Iterator[Episode]:
-    """Endless episodes, in the order of their seeds."""
-    rng, space = np.random.default_rng([seed, 1]), envs.single_action_space
-    for first_seed in itertools.count(seed, envs.num_envs):
-        observation, outcomes = restart(act, envs, first_seed), OutcomeReader(envs)
-        seen = [_entries(observation)]
-        steps: list[dict[str, np.ndarray]] = []
-        lengths, playing = np.zeros(envs.num_envs, int), np.ones(envs.num_envs, bool)
-        while playing.any() and len(steps) < LONGEST_EPISODE:
-            action = act(observation)
-            if isinstance(space, spaces.Box):
-                action = action + noise * rng.standard_normal(action.shape)
-                action = np.clip(action, space.low, space.high).astype(space.dtype)
-            observation, reward, terminated, truncated, info = envs.step(action)
-            reached, info, _ = outcomes.read(observation, terminated | truncated, info)
-            step = dict(action=action, reward=reward, terminated=terminated, truncated=truncated)
-            success = success_of(info)
-            steps.append(step if success is None else step | {"is_success": success})
-            seen.append(_entries(reached))
-            lengths += playing
-            playing &= ~(terminated | truncated)
-        observations, columns = _stacked(seen), _stacked(steps)
-        for index, length in enumerate(lengths):
-            episode: Episode = {key: rows[:length, index] for key, rows in columns.items()}
-            episode["observations"] = {
-                k: rows[: length + 1, index] for k, rows in observations.items()
-            }
-            yield episode | {"seed": first_seed + index}
-
-
 def _successes(episodes: Iterator[Episode]) -> Iterator[Episode]:
-    failures = 0
+    failures, reports_success = 0, False
     for episode in episodes:
-        if "is_success" not in episode:
-            raise UsageError("--successes-only needs an env that reports is_success or success")
-        failures = 0 if episode["is_success"][-1] else failures + 1
-        if failures == _PATIENCE:
-            raise UsageError(
-                f"{_PATIENCE} episodes in a row have failed: lower --noise, or keep all"
-            )
+        reports_success |= episode.reports_success
+        failures = 0 if episode.steps["is_success"][-1] else failures + 1
         if not failures:
             yield episode
+        elif failures == _PATIENCE and reports_success:
+            raise UsageError(
+                f"{failures} episodes in a row have failed: lower --noise, or keep all"
+            )
+        elif failures == _PATIENCE:
+            raise UsageError("--successes-only needs an env that reports is_success or success")
 
 
-def _entries(observation: Any) -> Mapping[str, np.ndarray]:
-    if isinstance(observation, tuple):
-        observation = as_array(observation).astype(np.int64)
-    return observation if isinstance(observation, Mapping) else {"observation": observation}
-
-
-def _stacked(steps: list[Any]) -> dict[str, np.ndarray]:
-    """Some envs report success only at an episode's end, so a step may lack that key."""
-    like = {key: rows for step in steps for key, rows in step.items()}
-    return {
-        k: np.array([s[k] if k in s else np.zeros_like(v) for s in steps]) for k, v in like.items()
-    }
-
-
-def _npz_saver(flags: Record) -> Callable[[list[Episode]], object]:
-    path = check_unused(flags.out)
+def _npz_saver(flags: Record) -> Saver:
+    path = check_can_make(flags.out or _DEFAULT_FILE)
     if path.suffix.lower() != ".npz":
         raise UsageError(f"--out must end in .npz, not {path.name!r}; for Minari, give --minari")
 
     def save(episodes: list[Episode]) -> Path:
-        def as_steps(number: int, episode: Episode) -> dict[str, np.ndarray]:
-            steps = {key: rows for key, rows in episode.items() if isinstance(rows, np.ndarray)}
-            for key, rows in episode["observations"].items():
-                steps |= {key: rows[:-1], f"next_{key}": rows[1:]}
-            return steps | {"episode": np.full(len(episode["reward"]), number)}
-
-        parts = [as_steps(*each) for each in enumerate(episodes)]
+        parts = [_as_steps(*each) for each in enumerate(episodes)]
         arrays: Any = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-        about = {"format_version": FORMAT_VERSION, **flags.setup}
-        arrays |= {"seeds": [episode["seed"] for episode in episodes], "about": json.dumps(about)}
+        if not any(episode.reports_success for episode in episodes):
+            del arrays["is_success"]
+        arrays["seeds"] = [episode.seed for episode in episodes]
+        arrays["about"] = json.dumps({"format_version": FORMAT_VERSION, **flags.setup})
 
         def write(to: Path) -> None:
             with to.open("wb") as file:
                 np.savez_compressed(file, **arrays)
 
-        write_atomically(path, write)
-        return path
+        return write_new(path, write)
 
     return save
 
 
-def _minari_saver(flags: Record) -> Callable[[list[Episode]], object]:
+def _as_steps(number: int, episode: Episode) -> Columns:
+    steps = episode.steps | {"episode": np.full(len(episode.steps["reward"]), number)}
+    for key, rows in episode.observations.items():
+        steps |= {key: rows[:-1], f"next_{key}": rows[1:]}
+    return steps
+
+
+def _minari_saver(flags: Record) -> Saver:
     minari = import_extra("minari", "data")
+    import_extra("h5py", "data")
+    ids = minari.dataset.minari_dataset
     try:
-        minari.dataset.minari_dataset.parse_dataset_id(flags.minari)
+        namespace, name, version = ids.parse_dataset_id(flags.minari)
     except (TypeError, ValueError):
         raise UsageError(
             f"--minari needs an id like valve/expert-v0, not {flags.minari!r}"
         ) from None
-    place = check_unused(minari.storage.get_dataset_path(flags.minari))
+    check_can_make(minari.storage.get_dataset_path(flags.minari))
 
     def save(episodes: list[Episode]) -> Path:
         env, _ = flags.prepare()
-        is_dict = isinstance(env.observation_space, spaces.Dict)
         buffers = [
             minari.data_collector.EpisodeBuffer(
-                seed=each["seed"],
-                observations=each["observations"]
-                if is_dict
-                else each["observations"]["observation"],
-                actions=each["action"],
-                rewards=each["reward"],
-                terminations=each["terminated"],
-                truncations=each["truncated"],
+                seed=episode.seed,
+                observations=_as_space_has_them(episode.observations, env.observation_space),
+                actions=episode.steps["action"],
+                rewards=episode.steps["reward"],
+                terminations=episode.steps["terminated"],
+                truncations=episode.steps["truncated"],
             )
-            for each in episodes
+            for episode in episodes
         ]
+        # If a data set has taken the id meanwhile, this one gets the next version.
+        later = (ids.gen_dataset_id(namespace, name, number) for number in itertools.count(version))
+        free = next(each for each in later if not minari.storage.get_dataset_path(each).exists())
+        place = minari.storage.get_dataset_path(free)
         with env, warnings.catch_warnings(action="ignore", category=UserWarning):  # on blank fields
-            minari.create_dataset_from_buffers(flags.minari, buffers, env, jpeg_encoding=False)
+            try:
+                minari.create_dataset_from_buffers(free, buffers, env, jpeg_encoding=False)
+            except (OSError, RuntimeError) as error:  # as h5py reports a full disk
+                shutil.rmtree(place, ignore_errors=True)
+                raise UsageError(f"cannot write {place}: {one_line(error)}") from None
         return place
 
     return save
+
+
+def _as_space_has_them(observations: Columns, space: spaces.Space) -> Any:
+    if isinstance(space, spaces.Dict):
+        return observations
+    rows = observations["observation"]
+    return tuple(rows.T) if isinstance(space, spaces.Tuple) else rows

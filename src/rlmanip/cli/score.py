@@ -8,7 +8,7 @@ from statistics import NormalDist
 from tyro.conf import OmitArgPrefixes
 
 from rlmanip.cli.actors import Actor
-from rlmanip.experiment.evaluation import evaluate
+from rlmanip.experiment.evaluation import describe_unfinished, evaluate
 from rlmanip.experiment.flags import check_ranges, limited
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -35,11 +35,13 @@ def score(flags: OmitArgPrefixes[Eval]) -> None:
     rounds = math.ceil(count / _MOST_ENVS)
     envs, act = flags.prepare(math.ceil(count / rounds))
     with contextlib.closing(envs):
-        returns, successes = evaluate(act, envs, rounds, flags.seed)
+        returns, successes, unfinished = evaluate(act, envs, count, flags.seed)
+        if unfinished:
+            print(describe_unfinished(unfinished, envs))
     if successes is not None:
-        wins = int(successes[:count].sum())
+        wins = int(successes.sum())
         low, high = wilson_interval(wins, count)
         interval = f"95% interval {low:.1%} to {high:.1%}"
         print(f"Success: {wins / count:.1%} ({wins:,} of {count:,}; {interval})")
-    mean, margin = returns[:count].mean(), _Z * returns[:count].std(ddof=1) / math.sqrt(count)
+    mean, margin = returns.mean(), _Z * returns.std(ddof=1) / math.sqrt(count)
     print(f"Return: {mean:.4g} (95% interval {mean - margin:.4g} to {mean + margin:.4g})")

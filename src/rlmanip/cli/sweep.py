@@ -1,17 +1,21 @@
 """`rlmanip sweep`."""
 
+import contextlib
 import itertools
-import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import tyro
 
+from rlmanip.cpus import usable_cpus
 from rlmanip.errors import UsageError
 from rlmanip.experiment.folder import read_record
+from rlmanip.experiment.jobs import LOG, VERSION, has_finished
 from rlmanip.experiment.making import find_spec
-from rlmanip.experiment.sweep import grid, run_jobs
+from rlmanip.experiment.stopping import Stopped, StopSignals
+from rlmanip.experiment.sweep import grid, run_here, run_on_ray
+from rlmanip.experiment.words import split_outside_brackets
 
 _SET_BY_THE_SWEEP = ("env-id", "seed", "run-dir", "threads", "resume")
 
@@ -40,26 +44,45 @@ def sweep(
     """
     if threads < 1 or (workers is not None and workers < 1):
         raise UsageError("--threads and --workers must be at least 1")
+    if workers is not None and ray is not None:
+        raise UsageError("--workers is for this machine: Ray runs as many jobs as it has CPUs for")
     for env_id in env_ids if ray is None else ():
         find_spec(env_id)
-    jobs, out = grid(scripts, env_ids, settings(flags), seeds), out.expanduser()
-    workers = workers or max((os.cpu_count() or 1) // threads, 1)
-    failed = []
-    try:
-        for count, (job, has_finished) in enumerate(run_jobs(jobs, out, workers, threads, ray), 1):
-            folder = job.folder(out)
+    out = out.expanduser()
+    jobs = grid(scripts, env_ids, settings(flags), seeds, out)
+    for script in dict.fromkeys(job.script for job in jobs):
+        if script.folder_name != script.path.stem:
             print(
-                f"[{count}/{len(jobs)}] {folder}: {_score(folder) if has_finished else 'FAILED'}",
-                flush=True,
+                f"{script.path.name} has been edited. Its runs go into {out / script.folder_name}"
             )
-            failed += [] if has_finished else [folder / "log.txt"]
-    except KeyboardInterrupt:
-        sys.exit("Stopped. Run the same command again to go on.")
-    for log in failed:
-        last_lines = log.read_text(encoding="utf-8", errors="replace").strip().splitlines()[-8:]
-        print(f"\n{log} ends:", *last_lines, sep="\n  ", file=sys.stderr)
-    if failed:
-        sys.exit(f"{len(failed)} of {len(jobs)} runs failed. The same command tries them again.")
+
+    numbers = (f"[{count}/{len(jobs)}]" for count in itertools.count(1))
+    waiting = []
+    for job in jobs:
+        if has_finished(folder := job.folder(out)):
+            print(f"{next(numbers)} {folder}: {_score(folder)} ({_why_skipped(folder)})")
+        else:
+            waiting.append(job)
+    if ray is None:
+        endings = run_here(waiting, out, threads, workers or max(usable_cpus() // threads, 1))
+    else:
+        endings = run_on_ray(waiting, out, threads, ray)
+    failures = []
+    try:
+        with StopSignals(), contextlib.closing(endings):
+            for job, obstacle in endings:
+                is_done = has_finished(folder := job.folder(out))
+                score = _score(folder) if is_done else "FAILED"
+                print(f"{next(numbers)} {folder}: {score}", flush=True)
+                if not is_done:
+                    failures.append(f"{folder}: {obstacle}" if obstacle else _end_of_log(folder))
+    except Stopped as stop:
+        print("Stopped. Run the same command again to go on.", file=sys.stderr)
+        sys.exit(128 + stop.number)
+    for failure in failures:
+        print(f"\n{failure}", file=sys.stderr)
+    if failures:
+        sys.exit(f"{len(failures)} of {len(jobs)} runs failed. The same command tries them again.")
 
 
 def settings(flags: tuple[str, ...]) -> list[list[str]]:
@@ -73,7 +96,8 @@ def settings(flags: tuple[str, ...]) -> list[list[str]]:
             raise UsageError(f"give each of --flags as name=value,value, not {flag!r}")
         if name in choices or name in _SET_BY_THE_SWEEP:
             raise UsageError(f"--flags may not set {name}, which is set already")
-        choices[name] = [(name, value.strip()) for value in values.split(",") if value.strip()]
+        each = map(str.strip, split_outside_brackets(values, ","))
+        choices[name] = [(name, value) for value in each if value]
     return [
         _words(dict(each))
         for each in itertools.product(*(choices[name] for name in sorted(choices)))
@@ -92,7 +116,20 @@ def _words(setting: dict[str, str]) -> list[str]:
     return words + ["--env-kwargs", *arguments] * bool(arguments)
 
 
+def _why_skipped(folder: Path) -> str:
+    unknown = "" if (folder / VERSION).exists() else ", by an unknown version of the script"
+    return f"skipped: finished earlier{unknown}"
+
+
+def _end_of_log(folder: Path) -> str:
+    lines = (folder / LOG).read_text(encoding="utf-8", errors="replace").strip().splitlines()
+    return "\n  ".join([f"{folder / LOG} ends:", *lines[-8:]])
+
+
 def _score(folder: Path) -> str:
-    result = read_record(folder) or {}
+    try:
+        result = read_record(folder) or {}
+    except UsageError as error:  # one such result is no reason to stop the other jobs
+        return str(error)
     success = result["success_rate"]
     return f"return {result['mean_return']:.4g}" if success is None else f"success {success:.1%}"

@@ -10,9 +10,9 @@ import gymnasium
 from tyro.conf import OmitArgPrefixes
 
 from rlmanip.cli.actors import Actor
-from rlmanip.errors import UsageError
+from rlmanip.errors import UsageError, one_line
+from rlmanip.experiment.files import check_can_make, write_new
 from rlmanip.experiment.flags import limited
-from rlmanip.experiment.folder import check_unused
 from rlmanip.experiment.video import episode_frames, write_video
 
 
@@ -27,7 +27,7 @@ class Video(Actor):
     out: Path = Path("video.gif")
     """a .gif or .mp4 file to make"""
     episodes: int = limited(3, 1, 100)
-    """how many to film"""
+    """how many to record"""
 
 
 def play(flags: OmitArgPrefixes[Play]) -> None:
@@ -41,16 +41,17 @@ def play(flags: OmitArgPrefixes[Play]) -> None:
 
 
 def video(flags: OmitArgPrefixes[Video]) -> None:
-    """Film a run, a shipped policy or an expert."""
-    path = check_unused(flags.out)
+    """Record a video of a run, a shipped policy or an expert."""
+    path = check_can_make(flags.out)
     if path.suffix.lower() not in (".mp4", ".gif"):
         raise UsageError(f"--out must end in .mp4 or .gif, not {path.name!r}")
     env, act = flags.prepare(render_mode="rgb_array")
     with env:
         seeds = range(flags.seed, flags.seed + flags.episodes)
         frames = itertools.chain.from_iterable(episode_frames(act, env, seed) for seed in seeds)
+        fps = env.metadata.get("render_fps", 30)
         try:
-            write_video(frames, env.metadata.get("render_fps", 30), path)
+            path = write_new(path, lambda to: write_video(frames, fps, to))
         except (ImportError, RuntimeError, gymnasium.error.Error) as error:
-            raise UsageError(f"cannot film this env: {error}") from None
+            raise UsageError(f"cannot render this env: {one_line(error)}") from None
     print(f"Saved {path}")

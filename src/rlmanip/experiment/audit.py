@@ -4,7 +4,7 @@ import contextlib
 import traceback
 import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -12,25 +12,14 @@ from gymnasium.utils.env_checker import check_env
 
 from rlmanip import wrappers
 from rlmanip.errors import UsageError
-from rlmanip.experiment import making
+from rlmanip.experiment import making, scene_checks
+from rlmanip.experiment.subject import FaultError, Subject
 from rlmanip.wrappers.infos import SUCCESS_KEYS
 from rlmanip.wrappers.layers import achieved_goal, check_goal_env, reward_for
 
 STARTS = 400
 MOST_SOLVED = 0.15  # of the starts. In stock Push, one in fourteen is solved by chance
 BATCH = 7  # unlike the size of any vector, so that no mistake is hidden by broadcasting
-
-
-class Subject(NamedTuple):
-    env_id: str
-    arguments: Mapping[str, Any]
-
-    def make(self, **more: Any) -> Any:
-        return making.make_single(self.env_id, {**self.arguments, **more})
-
-
-class FaultError(Exception):
-    """What a check has found."""
 
 
 def passes_gymnasiums_checker(subject: Subject) -> None:
@@ -75,7 +64,7 @@ def rewards_equal_compute_reward(subject: Subject) -> None:
 
 
 def a_batch_replays_single_envs(subject: Subject) -> None:
-    envs = making.make_plain(subject.env_id, {**subject.arguments, "max_episode_steps": -1}, BATCH)
+    envs = subject.make_batch(BATCH, max_episode_steps=-1)
     with contextlib.closing(envs), subject.make(max_episode_steps=-1) as env:
         actions = np.random.default_rng(0).uniform(-1, 1, (5, *(envs.action_space.shape or ())))
         batch = [envs.reset(seed=0), *(envs.step(action)[::4] for action in actions)]
@@ -102,21 +91,6 @@ def staged_reward_is_pure_and_bounded(subject: Subject) -> None:
         raise FaultError("each of `stages` must lie between 0 and 1")
 
 
-def starts_are_physically_sound(subject: Subject) -> None:
-    envs: Any = making.make_plain(subject.env_id, subject.arguments, 100)
-    with contextlib.closing(envs):
-        envs.reset(seed=0)
-        for first, second, depth in envs.batch.sim.overlaps(envs.batch.everyone):
-            if depth > 0.008:
-                raise FaultError(f"{first!r} starts {1000 * depth:.0f} mm inside {second!r}")
-        for action in np.random.default_rng(0).uniform(-1, 1, (20, *envs.action_space.shape)):
-            if (
-                "final_info" in (info := envs.step(action)[4])
-                and info["final_info"]["diverged"].any()
-            ):
-                raise FaultError("the simulation diverges under random actions")
-
-
 FOR_GOAL_ENVS = (
     passes_gymnasiums_checker,
     starts_are_not_solved,
@@ -126,7 +100,11 @@ FOR_GOAL_ENVS = (
 FOR_TASKS = (
     a_batch_replays_single_envs,
     staged_reward_is_pure_and_bounded,
-    starts_are_physically_sound,
+    scene_checks.starts_are_physically_sound,
+)
+FOR_OWN_SCENES = (  # the built-in ones are fitted to the stock model instead
+    scene_checks.scene_moves_as_in_plain_mujoco,
+    scene_checks.nothing_gives_way_to_the_gripper,
 )
 
 
@@ -135,6 +113,8 @@ def audit(env_id: str, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str 
     subject, checks = Subject(env_id, arguments), [*FOR_GOAL_ENVS]
     checks += FOR_TASKS if making.task_name(env_id) else ()
     with subject.make() as env:
+        if making.task_name(env_id) and not env.unwrapped.task.has_built_in_scene:
+            checks += FOR_OWN_SCENES
         try:
             check_goal_env(env, "this check", may_be_hidden=True)
         except ValueError:
@@ -148,7 +128,8 @@ def audit(env_id: str, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str 
         except Exception as error:  # the env's own code can fail in any way
             place = traceback.extract_tb(error.__traceback__)[-1]
             fault = f"{type(error).__name__} at {place.filename}:{place.lineno}: {error}"
-        yield check.__name__.replace("_", " ").replace("compute reward", "compute_reward"), fault
+        claim = check.__name__.replace("_", " ").replace("compute reward", "compute_reward")
+        yield claim.replace("mujoco", "MuJoCo"), fault
 
 
 def _tells_the_goal(observations: list[dict[str, Any]]) -> bool:

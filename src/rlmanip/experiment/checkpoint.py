@@ -1,9 +1,8 @@
 """Saves all that a run needs to go on, as arrays and JSON in one safetensors file."""
 
+import collections
 import contextlib
 import json
-import signal
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,57 +11,73 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from rlmanip.errors import UsageError
-from rlmanip.experiment.folder import write_atomically
+from rlmanip.errors import UsageError, one_line
+from rlmanip.experiment.files import write_atomically
 
 FORMAT_VERSION = 1
 _KEY = "rlmanip_checkpoint"
+_DAMAGE = (
+    safetensors.SafetensorError,
+    AttributeError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+def can_restore(part: Any) -> bool:
+    """A part must be one that can be changed in place, unlike a number."""
+    if isinstance(part, np.generic):
+        return False
+    is_container = isinstance(part, list | dict | collections.deque | np.random.Generator)
+    return is_container or any(hasattr(part, name) for name in ("state_dict", "get_state", "shape"))
 
 
 def save(path: Path, parts: Sequence[Any]) -> None:
-    """A part is an array, tensor, list or NumPy generator, or has `state_dict` or `get_state`."""
     arrays: dict[str, np.ndarray] = {}
     tree = _pack([_state_of(part) for part in parts], arrays)
     metadata = {_KEY: json.dumps({"format_version": FORMAT_VERSION, "parts": tree})}
     write_atomically(path, lambda to: safetensors.numpy.save_file(arrays, to, metadata))
 
 
-def load(path: Path, parts: Sequence[Any]) -> None:
-    """Restore `parts` in place. Nothing in the file is run."""
-    try:
-        with safetensors.safe_open(path, "numpy") as file:
+class Reader:
+    """Hands a checkpoint's states to the parts, in the order of saving. Nothing in it is run."""
+
+    def __init__(self, path: Path):
+        self._path = path
+        with self._explained(), safetensors.safe_open(path, "numpy") as file:
             content = json.loads((file.metadata() or {})[_KEY])
             if content["format_version"] > FORMAT_VERSION:
                 raise UsageError(f"{path} has a checkpoint format that needs a newer RLManip")
-            states = _unpack(content["parts"], file)
-        for part, state in zip(parts, states, strict=True):
-            _restore(part, state)
-    except UsageError:
-        raise
-    except (safetensors.SafetensorError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise UsageError(
-            f"{path} is damaged, or not a checkpoint of this run: {error!r}. "
-            "Move it away to start the run again."
-        ) from None
+            self._states = collections.deque(_unpack(content["parts"], file))
 
+    def restore(self, parts: Sequence[Any]) -> None:
+        with self._explained():
+            for part in parts:
+                if not self._states:
+                    raise ValueError("it holds fewer parts than the script keeps")
+                _restore(part, self._states.popleft())
 
-@contextlib.contextmanager
-def deferred_stop(is_wanted: bool) -> Iterator[list[int]]:
-    """Yields a list that gains the number of a Ctrl-C or SIGTERM. A second one acts at once."""
-    caught: list[int] = []
+    def finish(self, last_parts: Sequence[Any]) -> None:
+        """Restore the run's own `last_parts`, which 0.1.0 left out if `keep` came late."""
+        if self._states:
+            self.restore(last_parts)
+        with self._explained():
+            if self._states:
+                raise ValueError("it holds more parts than the script keeps")
 
-    def note(number: int, _: Any) -> None:
-        caught.append(number)
-        signal.signal(number, before[number])
-
-    may_handle = is_wanted and threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if may_handle else ()
-    before: dict[int, Any] = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield caught
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError:
+            raise
+        except _DAMAGE as error:
+            raise UsageError(
+                f"{self._path} is damaged, or not a checkpoint of this run: {one_line(error)}. "
+                "Move it away to start the run again."
+            ) from None
 
 
 def _state_of(part: Any) -> Any:
@@ -70,18 +85,36 @@ def _state_of(part: Any) -> Any:
         return part.state_dict()
     if isinstance(part, np.random.Generator):
         return part.bit_generator.state
+    if isinstance(part, dict):
+        return {key: _state_of(item) for key, item in part.items()}
+    if isinstance(part, list | collections.deque):
+        return [_state_of(item) for item in part]
     return part.get_state() if hasattr(part, "get_state") else part
 
 
-def _restore(part: Any, state: Any) -> None:
+def _restore(part: Any, state: Any) -> Any:
+    """In place where that can be done, since an optimiser may hold the part too. Returns it."""
+    if not can_restore(part):
+        return state
     if hasattr(part, "state_dict"):
         part.load_state_dict(state)
     elif isinstance(part, np.random.Generator):
         part.bit_generator.state = state
     elif hasattr(part, "get_state"):
         part.set_state(state)
+    elif hasattr(part, "shape"):
+        if part.shape != state.shape:
+            raise ValueError(f"an array has the shape {state.shape}, not {part.shape}")
+        (part if isinstance(part, np.ndarray) else part.detach())[...] = state
+    elif isinstance(part, dict):
+        items = {key: _restore(part.get(key), saved) for key, saved in state.items()}
+        part.clear()
+        part.update(items)
     else:
-        part[:] = state
+        members = list(map(_restore, part, state)) if len(part) == len(state) else state
+        part.clear()
+        part.extend(members)
+    return part
 
 
 def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -14,7 +14,8 @@ from rlmanip.experiment.folder import FREE_FLAGS, PROGRESS, RESULT, read_record
 
 RESAMPLES, POINTS = 2000, 200
 _NO_DIFFERENCE = FREE_FLAGS | {"seed", "env_id", "evaluations", "eval_episodes"}
-_NAMED_FIRST = ("script", "reward", "curriculum")
+_ADDED_FLAGS = {"aids": True, "goal_inputs": None}  # as they were before they could be set
+_NAMED_FIRST = ("script", "aids", "reward", "curriculum")
 Result = dict[str, Any]
 
 
@@ -45,12 +46,27 @@ def find_runs(folders: Sequence[Path]) -> list[Result]:
         print(f"Left out, because it has not finished: {folder}", file=sys.stderr)
     if not finished:
         raise UsageError(f"there is no finished run, with a {RESULT}, in these folders")
-    return [read_record(folder) or {} for folder in sorted(finished)]
+    return _without_repeats({folder: read_record(folder) or {} for folder in sorted(finished)})
+
+
+def _without_repeats(runs: dict[Path, Result]) -> list[Result]:
+    """A seed that was run again with the same setting is no further evidence. The latest stays."""
+    latest: dict[str, Path] = {}
+    for folder in sorted(runs, key=lambda folder: (folder / RESULT).stat().st_mtime):
+        run = runs[folder]
+        key = json.dumps([_env_id(run), run["seed"], _setting(run)], sort_keys=True)
+        if key in latest:
+            print(f"Left out, because {folder} repeats it: {latest[key]}", file=sys.stderr)
+        latest[key] = folder
+    kept = set(latest.values())
+    return [run for folder, run in runs.items() if folder in kept]
 
 
 def bootstrap(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The mean over the first axis, and its 95% percentile interval."""
+    """The mean over the first axis, and its 95% percentile interval. One run has none: NaN."""
     count = len(scores)
+    if count == 1:
+        return scores[0], np.nan * scores[0], np.nan * scores[0]
     weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
     low, high = np.percentile(weights @ scores / count, (2.5, 97.5), axis=0)
     return scores.mean(axis=0), low, high
@@ -65,16 +81,20 @@ def compare(runs: list[Result], x: str, y: str | None, group_by: Sequence[str]) 
         )
     by_env = collections.defaultdict(list)
     for run in runs:
-        by_env[run["env_id"]].append(run)
+        by_env[_env_id(run)].append(run)
     curves = []
     for env_id, of_env in by_env.items():
-        has_success = all(run["success_rate"] is not None for run in of_env)
+        # An env may give the flag only while it is true, so a run that never got it has 0%.
+        has_success = any(run["success_rate"] is not None for run in of_env)
         if y == "success" and not has_success:
             raise UsageError(f"{env_id} reports no success: use --y return")
         metric = "success_rate" if has_success and y != "return" else "mean_return"
-        telling, groups = names or _telling_flags(of_env), collections.defaultdict(list)
+        telling = names or _telling_flags(of_env)
+        groups: dict[str, list[Result]] = collections.defaultdict(list)
         for run in of_env:
-            groups[_label(run, telling)].append(run)
+            group = groups[_label(run, telling)]
+            if not any(_is_same_run(run, other) for other in group):
+                group.append(run)
         curves += [_average(env_id, label, metric, x, group) for label, group in groups.items()]
     return curves
 
@@ -85,10 +105,14 @@ def summarise(curves: list[Curve]) -> list[list[Any]]:
         ["Env", "Group", "Runs", "Metric", "Mean", "Low", "High", "Steps", "Seconds"]
     ]
     for curve in curves:
-        final = bootstrap(np.array([run[curve.metric] for run in curve.runs]))
+        final = bootstrap(np.array([run[curve.metric] or 0.0 for run in curve.runs]))
         steps = int(np.median([run["steps"] for run in curve.runs]))
         seconds = round(float(np.median([run["train_seconds"] for run in curve.runs])), 1)
-        numbers = [*(float(f"{value:.4g}") for value in final), steps, seconds]
+        numbers = [
+            *("" if np.isnan(value) else float(f"{value:.4g}") for value in final),
+            steps,
+            seconds,
+        ]
         rows.append([curve.env_id, curve.label, len(curve.runs), curve.metric, *numbers])
     return rows
 
@@ -96,7 +120,27 @@ def summarise(curves: list[Curve]) -> list[list[Any]]:
 def _setting(run: Result) -> dict[str, Any]:
     flags = {name: value for name, value in run["args"].items() if name not in _NO_DIFFERENCE}
     arguments = {f"env_kwargs.{key}": value for key, value in flags.pop("env_kwargs").items()}
-    return {"script": flags.pop("exp_name"), **arguments, **flags}
+    version = run.get("script", {}).get("version") or "unknown"
+    return {
+        "script": flags.pop("exp_name"),
+        **arguments,
+        **_ADDED_FLAGS,
+        **flags,
+        "version": version,
+    }
+
+
+def _env_id(run: Result) -> str:
+    return run["env_id"].strip().removeprefix("rlmanip:")
+
+
+def _is_same_run(first: Result, second: Result) -> bool:
+    """Whether a seed went the same way twice, as it does if a flag or an edit had no effect."""
+
+    def course(run: Result) -> list[Any]:
+        return [run["seed"], *((point["step"], point["mean_return"]) for point in run["curve"])]
+
+    return course(first) == course(second)
 
 
 def _telling_flags(runs: list[Result]) -> list[str]:
@@ -107,7 +151,8 @@ def _telling_flags(runs: list[Result]) -> list[str]:
         return len({json.dumps([setting.get(name) for name in names]) for setting in settings})
 
     chosen: list[str] = []
-    for name in dict.fromkeys([*_NAMED_FIRST, *(name for setting in settings for name in setting)]):
+    flags = (name for setting in settings for name in setting if name != "version")
+    for name in dict.fromkeys([*_NAMED_FIRST, *flags, "version"]):
         if groups([*chosen, name]) > groups(chosen):
             chosen.append(name)
     return chosen or ["script"]
@@ -126,7 +171,9 @@ def _label(run: Result, names: Sequence[str]) -> str:
 def _average(env_id: str, label: str, metric: str, x: str, runs: list[Result]) -> Curve:
     """Over the stretch that every run covers, so that none is extrapolated."""
     key = "step" if x == "steps" else "seconds"
-    lines = [np.array([(point[key], point[metric]) for point in run["curve"]]).T for run in runs]
+    lines = [
+        np.array([(point[key], point[metric] or 0) for point in run["curve"]]).T for run in runs
+    ]
     first, last = max(line[0, 0] for line in lines), min(line[0, -1] for line in lines)
     if first > last:  # such as one evaluation each, at slightly different times
         grid = np.array([np.mean([line[0, -1] for line in lines])])

@@ -1,19 +1,22 @@
 """The one evaluation protocol: a deterministic policy on the plain env, on held-out seeds."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from rlmanip.policy import Policy
 from rlmanip.wrappers.autoreset import OutcomeReader
 from rlmanip.wrappers.infos import success_of
+from rlmanip.wrappers.layers import outermost, time_limit
 
 # Training seeds lie in [10^9, 3 * 10^9), so these are never trained on. Neither are the small
 # seeds that people try by hand.
 EVALUATION_SEED = 3 * 10**9
-LONGEST_EPISODE = 100_000  # steps, for envs without a time limit
+_LONGEST_EPISODE = 10_000  # steps, in an env without a time limit
 
 
 def training_seed(seed: int) -> int:
@@ -24,6 +27,7 @@ def training_seed(seed: int) -> int:
 class Score(NamedTuple):
     returns: np.ndarray
     successes: np.ndarray | None  # at each episode's last step; None if the env reports none
+    unfinished: int  # episodes that were cut, in an env without a time limit
 
     @property
     def mean_return(self) -> float:
@@ -34,6 +38,22 @@ class Score(NamedTuple):
         return None if self.successes is None else float(self.successes.mean())
 
 
+def longest_episode(envs: VectorEnv) -> int:
+    """The env's time limit. Without one, a policy that walks in circles must still be stopped."""
+    if limit := time_limit(envs):
+        return limit
+    if states := outermost(envs, "num_states"):  # of a table, which has no clock of its own
+        return min(max(1000, 2 * states), 2 * _LONGEST_EPISODE)
+    return _LONGEST_EPISODE
+
+
+def describe_unfinished(count: int, envs: VectorEnv) -> str:
+    return (
+        f"{count:,} episodes had not ended after {longest_episode(envs):,} steps, and were cut "
+        "there. To choose the limit: --env-kwargs max_episode_steps=N"
+    )
+
+
 def restart(policy: Callable[[Any], Any], env: Any, seed: int) -> Any:
     """Reset the env, and the policy if it has a memory. Returns the first observation."""
     if isinstance(policy, Policy):
@@ -42,30 +62,41 @@ def restart(policy: Callable[[Any], Any], env: Any, seed: int) -> Any:
 
 
 def evaluate(
-    policy: Callable[[Any], Any],
-    envs: VectorEnv,
-    rounds: int = 1,
-    seed: int = EVALUATION_SEED,
-    longest: int = LONGEST_EPISODE,
+    policy: Callable[[Any], Any], envs: VectorEnv, episodes: int, seed: int = EVALUATION_SEED
 ) -> Score:
-    """Play `rounds` episodes in each env. Episode `i` has the seed `seed + i`.
-
-    In an env without a time limit, episodes stop after `longest` steps.
-    """
-    limit = max(longest, getattr(envs.spec, "max_episode_steps", None) or 0)
-    returns = np.zeros((rounds, envs.num_envs))
-    successes, reports_success = np.zeros((rounds, envs.num_envs), bool), False
-    for index in range(rounds):
+    """Episode `i` has the seed `seed + i`, and is the same however many envs there are."""
+    shape = (math.ceil(episodes / envs.num_envs), envs.num_envs)
+    returns, successes, playing = np.zeros(shape), np.zeros(shape, bool), np.ones(shape, bool)
+    act, reports_success = _quickened(policy, envs), False
+    for index in range(len(returns)):
         observation = restart(policy, envs, seed + index * envs.num_envs)
-        outcomes, playing = OutcomeReader(envs), np.ones(envs.num_envs, bool)
-        for _ in range(limit):
-            observation, reward, terminated, truncated, info = envs.step(policy(observation))
-            ended = terminated | truncated
-            returns[index] += reward * playing
+        outcomes = OutcomeReader(envs)
+        for _ in range(longest_episode(envs)):
+            observation, reward, terminated, truncated, info = envs.step(act(observation))
+            ended, counts = terminated | truncated, playing[index]
+            np.add(returns[index], reward, out=returns[index], where=counts)
             success = success_of(outcomes.read(observation, ended, info).info)
-            if success is not None:
-                successes[index, playing], reports_success = success[playing], True
-            playing &= ~ended
-            if not playing.any():
+            reports_success |= success is not None
+            # Some envs give the flag only while it is true.
+            successes[index, counts] = False if success is None else success[counts]
+            playing[index] &= ~ended
+            if not playing[index].any():
                 break
-    return Score(returns.ravel(), successes.ravel() if reports_success else None)
+    return Score(
+        returns.ravel()[:episodes],
+        successes.ravel()[:episodes] if reports_success else None,
+        int(playing.ravel()[:episodes].sum()),
+    )
+
+
+def _quickened(policy: Callable[[Any], Any], envs: VectorEnv) -> Callable[[Any], Any]:
+    """Thousands of envs share a few numbered states, so the policy is asked once about each."""
+    space = envs.single_observation_space
+    if not (isinstance(space, spaces.Discrete) and isinstance(policy, Policy)) or policy.has_memory:
+        return policy
+
+    def act(states: np.ndarray) -> np.ndarray:
+        distinct, positions = np.unique(states, return_inverse=True)
+        return policy(distinct)[positions]
+
+    return act

@@ -1,53 +1,22 @@
 """The flags that scripts share, and how a script is started."""
 
-import ast
-import contextlib
 import dataclasses
-import json
-import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import tyro
 
 from rlmanip.errors import UsageError, command_line
-from rlmanip.experiment.folder import read_record
+from rlmanip.experiment import making, scripts
+from rlmanip.experiment.env_kwargs import EnvKwargs, fit_to_env, with_one_env_kwargs
+from rlmanip.experiment.folder import run_to_resume
+from rlmanip.experiment.untyped_imports import UntypedImportError, check_imports_were_typed
+from rlmanip.experiment.words import gather, join_repeats
 
-
-def parse_env_kwargs(words: list[str]) -> dict[str, Any]:
-    """One JSON or Python dict, or `key=value` words."""
-    text = " ".join(words).strip()
-    if text.startswith("{"):
-        parsed = _literal(text)
-        if isinstance(parsed, dict):
-            return parsed
-    else:
-        stray, *keys_and_values = re.split(r"(?:^|[\s,]+)(\w+)\s*=\s*", text)
-        if not stray:
-            keys, values = keys_and_values[::2], keys_and_values[1::2]
-            return dict(zip(keys, map(_literal, values), strict=True))
-    raise ValueError(f"give key=value pairs or one JSON object, not {text!r}")
-
-
-def _literal(text: str) -> Any:
-    for parse in (json.loads, ast.literal_eval):
-        with contextlib.suppress(ValueError, SyntaxError):
-            return parse(text)
-    return text
-
-
-EnvKwargs = Annotated[
-    dict[str, Any],
-    tyro.constructors.PrimitiveConstructorSpec(
-        nargs="*",
-        metavar="KEY=VALUE...",
-        instance_from_str=parse_env_kwargs,
-        is_instance=lambda value: isinstance(value, dict),
-        str_from_instance=lambda value: [json.dumps(value)],
-    ),
-]
+_LIST_FLAGS = ("--bins", "--entries", "--low", "--high", "--action-levels")
+_PRESET_AIDS = ("reward", "curriculum", "episode_steps")
 
 
 def limited(default: Any, low: float, high: float = sys.float_info.max) -> Any:
@@ -68,7 +37,7 @@ class RunFlags:
     run_dir: Path | None = None
     """folder for the results; by default a new one under runs/"""
     threads: int | None = limited(None, 1, 1024)
-    """that simulate an RLManip env; by default one per CPU. Results do not depend on it"""
+    """that simulate an RLManip env; by default one per usable CPU. Results do not depend on it"""
     resume: bool = False
     """go on with the run in --run-dir, with its flags, from its last checkpoint"""
     checkpoint_seconds: float = limited(30, 0)
@@ -95,6 +64,10 @@ class RunFlags:
 
 @dataclasses.dataclass
 class GoalFlags(RunFlags):
+    aids: bool = True
+    """use the training aids that the script lists as it starts; if not, only those that you name"""
+    goal_inputs: Literal["delta", "plain"] | None = None
+    """in a goal env, delta (an aid) also gives the learner the desired minus the achieved goal"""
     reward: Literal["sparse", "dense", "staged"] | None = None
     """the reward to train on, in a goal env; evaluation always uses the env's own"""
     curriculum: Literal["none", "thesis", "adaptive", "reverse"] | None = None
@@ -123,17 +96,36 @@ Flags = TypeVar("Flags", bound=RunFlags)
 
 
 def with_defaults(args: Flags, defaults: Mapping[str, Any]) -> Flags:
-    """Fill in the flags that the user left unset."""
+    """Fill in the flags that the user left unset. No default overrides a choice of theirs."""
+    defaults = dict(defaults)
+    if isinstance(args, GoalFlags):
+        if not args.aids:
+            defaults = {k: value for k, value in defaults.items() if k not in _PRESET_AIDS}
+        if "reward" in defaults and not has_default_reward(args):
+            defaults["reward"] = making.own_reward(args.env_id, args.env_kwargs)
+        limit = making.time_limit_of(args.env_id, args.env_kwargs)
+        if limit and limit <= defaults.get("episode_steps", 0):
+            del defaults["episode_steps"]  # it is there to shorten episodes
     unset = {name: value for name, value in defaults.items() if getattr(args, name) is None}
     return dataclasses.replace(args, **unset)
+
+
+def has_default_reward(args: GoalFlags) -> bool:
+    """Whether the script may choose the reward. A Dense id or a reward_type has chosen it."""
+    is_dense = making.own_reward(args.env_id, args.env_kwargs) == "dense"
+    is_chosen = args.reward is not None or is_dense or "reward_type" in args.env_kwargs
+    return args.aids and not is_chosen
 
 
 def main(train: Callable[[Flags], object], flags: type[Flags]) -> None:
     """Parse the command line into `flags` and call `train` with them."""
     with command_line():
-        args = tyro.cli(flags)
-        if args.resume and args.run_dir and (record := read_record(args.run_dir.expanduser())):
-            args = tyro.cli(flags, default=_saved_flags(flags, record["args"]))
+        words = with_one_env_kwargs(join_repeats(sys.argv[1:], _LIST_FLAGS))
+        args = tyro.cli(flags, args=words)
+        if args.resume:
+            args = _with_saved_flags(args, words)
+        else:
+            args.env_kwargs = fit_to_env(args.env_id, args.env_kwargs)
         check_ranges(args)
         train(args)
 
@@ -147,8 +139,17 @@ def check_ranges(args: Any) -> None:
             raise UsageError(f"{flag} must be at least {limits[0]}{most}, not {value}")
 
 
-def _saved_flags(flags: type[Flags], saved: Mapping[str, Any]) -> Flags:
-    if saved.keys() - {field.name for field in dataclasses.fields(flags)}:
-        raise UsageError(f"this run, {saved['exp_name']}, was made by another script")
-    values: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in saved.items()}
-    return flags(**values | {"run_dir": None})
+def _with_saved_flags(typed: Flags, words: list[str]) -> Flags:
+    record, flags = run_to_resume(typed.run_dir), type(typed)
+    scripts.check_made(record, flags)
+    saved: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in record["args"].items()}
+    args = tyro.cli(flags, args=words, default=flags(**saved | {"run_dir": None}))
+    own = saved["env_kwargs"]
+    typed_id = typed.env_id if gather(words, "--env-id")[0] else None
+    try:
+        check_imports_were_typed(args.env_id, own, typed_id, typed.env_kwargs)
+    except UntypedImportError as error:
+        raise error.explained(["python", *sys.argv]) from None
+    changed = {k: value for k, value in typed.env_kwargs.items() if (k, value) not in own.items()}
+    args.env_kwargs = own | fit_to_env(args.env_id, changed)
+    return args

@@ -1,50 +1,36 @@
-"""A run's folder: whose it is, and files that are never left half written."""
+"""A run's folder: whose it is, and the records in it."""
 
 import contextlib
 import json
-import os
+import math
 import re
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import safetensors
-
 from rlmanip.errors import UsageError
+from rlmanip.experiment.files import PARTIAL_FILES, write_atomically
+from rlmanip.registration import upgrade_env_kwargs
 
 FORMAT_VERSION = 1
 RESULT, PROGRESS, CHECKPOINT = "result.json", "progress.json", "checkpoint.safetensors"
+LOCK = ".lock"
 _RUN_FILES = (RESULT, PROGRESS, CHECKPOINT, "policy.safetensors", "events.out.*")
+_LOCK_PATIENCE = 3  # seconds, in which a run that was just told to stop has stopped
 # Flags that do not change what is learned.
 FREE_FLAGS = {"run_dir", "resume", "checkpoint_seconds", "threads", "cuda", "capture_video"}
 FREE_FLAGS |= {"save_model", "upload_model", "hf_entity"}
 FREE_FLAGS |= {"track", "wandb_project_name", "wandb_entity"}
 
-
-def write_atomically(path: Path, write: Callable[[Path], object]) -> None:
-    """Call `write` with another path, and move that file into place once it is on the disk."""
-    partial = path.with_suffix(".partial" + path.suffix)  # writers choose a format by the suffix
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write(partial)
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise UsageError(f"cannot write {path}: {error}. What was saved before is whole.") from None
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-
-
-def check_unused(path: Path) -> Path:
-    """Before the work that is to fill `path`, so that neither that work nor a file is lost."""
-    path = Path(path).expanduser()
-    if path.exists():
-        raise UsageError(f"{path} exists already: give another name, or remove it")
-    return path
+# What a record's entries must be. A range stands for a number within it.
+_NUMBER, _COUNT, _SHARE = (-math.inf, math.inf), (0, math.inf), (0, 1)
+_ANY_RECORD = {"env_id": str, "seed": int, "args": dict, "curve": list}
+_ARGS = {"exp_name": str, "env_kwargs": dict}
+_SCORES = {"success_rate": _SHARE, "mean_return": _NUMBER}
+_POINT = {"step": _COUNT, "seconds": _COUNT, **_SCORES}
+_FINISHED = {"steps": _COUNT, "train_seconds": _COUNT, **_SCORES}
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
@@ -58,48 +44,102 @@ def read_record(folder: Path) -> dict[str, Any] | None:
         return None
     try:
         record = json.loads(path.read_bytes())
-        version, _, _ = record["format_version"], record["args"]["seed"], record["curve"]
-        is_newer = version > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError) as error:
-        raise UsageError(f"{path} is damaged or not from RLManip: {error!r}") from None
-    if is_newer:
-        raise UsageError(f"{path} has format {version}, which needs a newer RLManip")
+        _check_entries(record, {"format_version": int})
+        if record["format_version"] <= FORMAT_VERSION:
+            _check_record(record, is_finished=path.name == RESULT)
+            args = record["args"]
+            args["env_kwargs"] = upgrade_env_kwargs(record["env_id"], args["env_kwargs"])
+            return record
+    except ValueError as error:
+        raise UsageError(f"{path} is damaged or not from RLManip: {error}") from None
+    raise UsageError(f"{path} has format {record['format_version']}, which needs a newer RLManip")
+
+
+def run_to_resume(run_dir: Path | None) -> dict[str, Any]:
+    if run_dir is None:
+        raise UsageError("--resume needs --run-dir: the folder of the run to go on with")
+    record = read_record(Path(run_dir).expanduser())
+    if record is None:
+        raise UsageError(f"there is no run in {run_dir} to resume. To start one, drop --resume")
     return record
+
+
+def check_same_flags(config: Mapping[str, Any], record: Mapping[str, Any]) -> None:
+    for flag, value in config.items():
+        if flag not in FREE_FLAGS and value != (saved := record["args"].get(flag, value)):
+            raise UsageError(
+                f"the run in {config['run_dir']} has --{flag.replace('_', '-')} {saved}, not "
+                f"{value}: it can only be resumed with its own flags"
+            )
+
+
+def check_holds_no_run(folder: Path) -> None:
+    if any(any(folder.glob(pattern)) for pattern in _RUN_FILES):
+        raise UsageError(f"{folder} already holds a run; give another --run-dir, or --resume it")
 
 
 def tidy(folder: Path) -> None:
     """Remove what only an unfinished run needs."""
-    for name in (CHECKPOINT, PROGRESS):
-        (folder / name).unlink(missing_ok=True)
+    for path in (folder / CHECKPOINT, folder / PROGRESS, *folder.glob(PARTIAL_FILES)):
+        path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):  # Windows keeps a file that is open
+        (folder / LOCK).unlink()
 
 
 def plain(name: str) -> str:
     return re.sub(r"[^\w.-]", "_", name)
 
 
-def claim(config: Mapping[str, Any]) -> Path:
-    """Make the folder that the flags ask for. A used one is only given to the run that used it."""
-    name = plain(f"{config['env_id']}__{config['exp_name']}__{config['seed']}")
-    if config["resume"] and config["run_dir"] is None:
-        raise UsageError("--resume needs --run-dir: the folder of the run to go on with")
+def make(run_dir: Path | None, name: str) -> Path:
+    """The folder that was asked for, or else a new one under runs/."""
     try:
-        if config["run_dir"] is None:
+        if run_dir is None:
             for stamp in range(int(time.time()), sys.maxsize):
                 with contextlib.suppress(FileExistsError):
-                    (folder := Path("runs", f"{name}__{stamp}")).mkdir(parents=True)
+                    (folder := Path("runs", f"{plain(name)}__{stamp}")).mkdir(parents=True)
                     return folder
-        folder = Path(config["run_dir"]).expanduser()
+        folder = Path(str(run_dir)).expanduser()
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(f"cannot make the run folder: {error}") from None
-    if not any(any(folder.glob(pattern)) for pattern in _RUN_FILES):
-        return folder
-    if not config["resume"] or (record := read_record(folder)) is None:
-        raise UsageError(f"{folder} already holds a run; give another --run-dir, or --resume it")
-    for flag, value in config.items():
-        if flag not in FREE_FLAGS and value != (saved := record["args"].get(flag, value)):
-            raise UsageError(
-                f"the run in {folder} has --{flag.replace('_', '-')} {saved}, not {value}: "
-                "it can only be resumed with its own flags"
-            )
     return folder
+
+
+@contextlib.contextmanager
+def locked(folder: Path, name: str = LOCK) -> Iterator[None]:
+    """The system frees the lock when its process ends, however that ends."""
+    import filelock  # slow to load, and only training needs it
+
+    lock = filelock.FileLock(folder / name, _LOCK_PATIENCE)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise UsageError(f"{folder} is in use by a run that is still going") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _check_record(record: dict[str, Any], is_finished: bool) -> None:
+    _check_entries(record, _ANY_RECORD | (_FINISHED if is_finished else {}))
+    _check_entries(record["args"], _ARGS)
+    if "script" in record:
+        _check_entries(record["script"], {"name": str | None, "version": str | None})
+    for point in record["curve"]:
+        _check_entries(point, _POINT)
+    if is_finished and not record["curve"]:
+        raise ValueError("its curve is empty")
+
+
+def _check_entries(entries: object, kinds: Mapping[str, Any]) -> None:
+    for name, kind in kinds.items():
+        if not isinstance(entries, dict) or name not in entries:
+            raise ValueError(f"{name} is missing")
+        value = entries[name]
+        if isinstance(kind, tuple):
+            is_right = isinstance(value, int | float) and kind[0] <= value <= kind[1]
+        else:
+            is_right = isinstance(value, kind)
+        if not is_right and (name, value) != ("success_rate", None):
+            raise ValueError(f"{name} cannot be {value!r}")

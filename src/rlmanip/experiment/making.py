@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import importlib
 import io
+import math
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -15,17 +16,18 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from rlmanip.errors import UsageError
+from rlmanip.errors import UsageError, one_line
 from rlmanip.experiment.replaying import Replaying
 from rlmanip.registration import VECTOR_ENTRY_POINT
 from rlmanip.wrappers import single, vector
 from rlmanip.wrappers.flatten import array_space
-from rlmanip.wrappers.layers import outermost
+from rlmanip.wrappers.layers import outermost, time_limit
 
 ActionKind = Literal["continuous", "discrete", "any"]
 
 _STOCK_FETCH = re.compile(r"(Fetch(?:Reach|Push|Slide|PickAndPlace)(?:Dense)?)-v\d")
 _TOY_TEXT = ("frozen_lake:FrozenLakeEnv", "cliffwalking:CliffWalkingEnv", "taxi:TaxiEnv")
+_BEYOND_THE_TABLE = ("fickle_passenger", "render_mode")
 _REWARDS = {
     "sparse": vector.SparseReward,
     "dense": vector.DenseReward,
@@ -38,7 +40,7 @@ def find_spec(env_id: str) -> EnvSpec:
     stock = _STOCK_FETCH.fullmatch(name)
     if module or stock:
         try:
-            _import(module or "gymnasium_robotics")
+            import_from_here(module or "gymnasium_robotics")
         except ImportError as error:
             raise UsageError(f"cannot import the module of {env_id!r}: {error}") from None
     if name in gymnasium.registry:
@@ -54,7 +56,8 @@ def find_spec(env_id: str) -> EnvSpec:
     raise UsageError(f"there is no env {name!r}. {hint}")
 
 
-def _import(module: str) -> None:
+def import_from_here(module: str) -> None:
+    """Import a module, which may be in the working folder."""
     if str(Path.cwd()) not in sys.path:  # a script's path starts at its own folder
         sys.path.append(str(Path.cwd()))
     is_noisy = module == "gymnasium_robotics"  # it prints a long notice about unrelated envs
@@ -70,45 +73,67 @@ def task_name(env_id: str) -> str | None:
     return re.sub(r"^rlmanip\.envs\.tasks\.\w+:", "", spec.kwargs["task"])
 
 
+def own_reward(env_id: str, env_kwargs: Mapping[str, Any]) -> str | None:
+    """The `reward_type` of an RLManip task. None for other envs."""
+    arguments = {**find_spec(env_id).kwargs, **env_kwargs}
+    return arguments.get("reward_type", "sparse") if task_name(env_id) else None
+
+
+def time_limit_of(env_id: str, env_kwargs: Mapping[str, Any]) -> int | None:
+    limit = env_kwargs.get("max_episode_steps") or find_spec(env_id).max_episode_steps
+    return limit if isinstance(limit, int) and limit > 0 else None
+
+
 def has_table(spec: EnvSpec, env_kwargs: Mapping[str, Any]) -> bool:
     """Whether the env is one of Gymnasium's whose steps are known to be draws from its `P`."""
     return (
         str(spec.entry_point).removeprefix("gymnasium.envs.toy_text.") in _TOY_TEXT
         and not spec.additional_wrappers
-        and not {**spec.kwargs, **env_kwargs}.get("fickle_passenger")
+        and not any({**spec.kwargs, **env_kwargs}.get(key) for key in _BEYOND_THE_TABLE)
     )
 
 
 def make_plain(
-    env_id: str, env_kwargs: Mapping[str, Any], num_envs: int, threads: int | None = None
+    env_id: str,
+    env_kwargs: Mapping[str, Any],
+    num_envs: int,
+    threads: int | None = None,
+    is_for_training: bool = False,
 ) -> VectorEnv:
-    """A vector env with no training aids, which resets an env in the step that ends it."""
+    """A vector env with no training aids, which resets an env in the step that ends it.
+
+    After `reset(seed=s)`, env `i` plays the episode of a single env seeded `s + i`. Envs for
+    training need not, and are faster for it.
+    """
     spec, mode = find_spec(env_id), {"autoreset_mode": AutoresetMode.SAME_STEP}
-    with _explained(spec):
+    with explained(spec):
         if task_name(env_id):
             return gymnasium.make_vec(spec, num_envs, **{**env_kwargs, **mode}, num_threads=threads)
         if has_table(spec, env_kwargs):
-            from rlmanip.experiment.model import ModelEnvs  # loads SciPy
+            from rlmanip.experiment.model import ModelEnvs, SeededModelEnvs  # loads SciPy
 
-            return ModelEnvs(gymnasium.make(spec, **env_kwargs), num_envs)
+            kind = ModelEnvs if is_for_training else SeededModelEnvs
+            return kind(gymnasium.make(spec, **env_kwargs), num_envs)
         return gymnasium.make_vec(spec, num_envs, "sync", mode, [Replaying], **env_kwargs)
 
 
 def make_single(env_id: str, env_kwargs: Mapping[str, Any]) -> gymnasium.Env:
-    with _explained(spec := find_spec(env_id)):
+    with explained(spec := find_spec(env_id)):
         return gymnasium.make(spec.id, **env_kwargs)
 
 
 @contextlib.contextmanager
-def _explained(spec: EnvSpec) -> Iterator[None]:
+def explained(spec: EnvSpec) -> Iterator[None]:
     try:
         yield
+    except LookupError as error:
+        raise UsageError(f"cannot make {spec.id}: it knows no {error}") from None
     except (AssertionError, ImportError, TypeError, ValueError, gymnasium.error.Error) as error:
         stock = _STOCK_FETCH.fullmatch(spec.id)
         if stock and isinstance(error, AssertionError):
             reason = "the stock Fetch envs fail an assertion on MuJoCo 3.12 and newer"
         else:
-            reason = str(error).partition(" was raised from the environment creator")[0]
+            reason = one_line(error).partition(" was raised from the environment creator")[0]
         instead = f". Use RLManip/{stock[1]}-v0, which replaces it." if stock else ""
         raise UsageError(f"cannot make {spec.id}: {reason}{instead}") from None
 
@@ -130,7 +155,7 @@ def add_aids(envs: VectorEnv, reward: str | None, curriculum: str | None, steps:
     """Wrap `envs` in a reward and in a curriculum paced for a run of `steps` env steps."""
     try:
         if curriculum and curriculum != "none":
-            episodes = steps / envs.num_envs / getattr(envs, "max_episode_steps", 1)
+            episodes = steps / envs.num_envs / (time_limit(envs) or math.inf)
             # The thesis's help fades over half of the run. The others wait for successes.
             pace = episodes / 2 if curriculum == "thesis" else episodes / 8
             envs = vector.StartStateCurriculum(envs, curriculum, max(round(pace), 1))

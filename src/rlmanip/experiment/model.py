@@ -1,5 +1,6 @@
 """An env's table of transitions, `P`: as matrices for planners, and as a fast vector env."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,9 @@ from gymnasium.vector.utils import batch_space
 from scipy import sparse
 
 from rlmanip.errors import UsageError
+
+_EDGE = 1e-7  # keeps a draw clear of rounding
+_BLOCK = 128  # draws that are made for each env at a time
 
 
 class Model:
@@ -60,27 +64,31 @@ class ModelEnvs(VectorEnv):
         self.single_action_space = env.action_space
         self.observation_space = batch_space(env.observation_space, num_envs)
         self.action_space = batch_space(env.action_space, num_envs)
+        self.max_episode_steps = env.spec.max_episode_steps or -1
         self._limit = env.spec.max_episode_steps or np.inf
         self._model = model = Model(self.original.P)
+        self.num_states = model.num_states
         self._starts = np.cumsum(self.original.initial_state_distrib)[:-1]
         # Each row's chances sum to 1, so its outcomes share the stretch from row to row + 1.
         self._stretches = np.cumsum(model.chance)[:-1]
 
     def reset(self, *, seed: Any = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        self._states, self._steps = self._start(self.num_envs), np.zeros(self.num_envs, np.int64)
+        self._states = self._start(self._draw_for_reset())
+        self._steps = np.zeros(self.num_envs, np.int64)
         return self._states.copy(), {}
 
     def step(self, actions: np.ndarray) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         model = self._model
-        inside = self.np_random.uniform(1e-7, 1 - 1e-7, self.num_envs)  # clear of rounding
+        inside = self._draw_for_step()
         outcome = self._stretches.searchsorted(actions * model.num_states + self._states + inside)
         reached, terminated = model.next_state[outcome], model.ends[outcome]
         self._steps += 1
         truncated = self._steps >= self._limit
         ended = terminated | truncated
         self._states = reached.copy()
-        self._states[ended], self._steps[ended] = self._start(np.count_nonzero(ended)), 0
+        self._states[ended] = self._start(self.np_random.random(np.count_nonzero(ended)))
+        self._steps[ended] = 0
         info = {"final_obs": reached, "_final_obs": ended, "final_info": {}}
         return self._states.copy(), model.paid[outcome], terminated, truncated, info
 
@@ -90,5 +98,35 @@ class ModelEnvs(VectorEnv):
     def set_state(self, state: tuple[Any, ...]) -> None:
         self._states, self._steps, self.np_random.bit_generator.state = state
 
-    def _start(self, count: Any) -> np.ndarray:
-        return self._starts.searchsorted(self.np_random.random(count), "right")
+    def _start(self, draws: np.ndarray) -> np.ndarray:
+        return self._starts.searchsorted(draws, "right")
+
+    def _draw_for_reset(self) -> np.ndarray:
+        return self.np_random.random(self.num_envs)
+
+    def _draw_for_step(self) -> np.ndarray:
+        return self.np_random.uniform(_EDGE, 1 - _EDGE, self.num_envs)
+
+
+class SeededModelEnvs(ModelEnvs):
+    """After `reset(seed=s)`, env `i` plays the episode of Gymnasium's own env seeded `s + i`."""
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+        self._first_seed = int(self.np_random.integers(2**62)) if seed is None else seed
+        self._draws = 0
+        return super().reset(seed=seed)
+
+    def _draw_for_reset(self) -> np.ndarray:
+        """That env draws one number to start, and one at each step."""
+        block, index = divmod(self._draws, _BLOCK)
+        self._draws += 1
+        return _seeded_draws(self._first_seed, self.num_envs, block)[index]
+
+    def _draw_for_step(self) -> np.ndarray:
+        return self._draw_for_reset().clip(_EDGE, 1 - _EDGE)
+
+
+@functools.lru_cache(8)  # every evaluation of a run has the same seeds
+def _seeded_draws(first_seed: int, count: int, block: int) -> np.ndarray:
+    streams = (np.random.PCG64(first_seed + i).advance(block * _BLOCK) for i in range(count))
+    return np.array([np.random.Generator(stream).random(_BLOCK) for stream in streams]).T.copy()

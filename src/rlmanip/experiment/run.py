@@ -6,28 +6,33 @@ import importlib.metadata
 import json
 import math
 import platform
-import shlex
+import secrets
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import gymnasium
+import numpy as np
+from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from tqdm import tqdm
 
-from rlmanip.errors import UsageError, import_extra
-from rlmanip.experiment import checkpoint, folder, making
+from rlmanip.errors import UsageError, as_command, one_line
+from rlmanip.experiment import checkpoint, folder, making, scripts, services
 from rlmanip.experiment.evaluation import (
     EVALUATION_SEED,
-    LONGEST_EPISODE,
     Score,
+    describe_unfinished,
     evaluate,
     training_seed,
 )
+from rlmanip.experiment.files import write_atomically
 from rlmanip.experiment.flags import RunFlags, TorchFlags
 from rlmanip.experiment.logs import Logs
 from rlmanip.experiment.plots import plot_learning_curve
+from rlmanip.experiment.stopping import Stopped, StopSignals
 from rlmanip.experiment.training_envs import TrainingEnvs
 from rlmanip.experiment.video import episode_frames, write_video
 from rlmanip.policy import FILE_NAME, Layer, Policy
@@ -59,25 +64,30 @@ class Run(contextlib.ExitStack):
         sensor: dict[str, Any] | None = None,
     ):
         super().__init__()
-        if "num_threads" in args.env_kwargs:  # saved with the policy, it would fit no single env
-            raise UsageError("give --threads in place of --env-kwargs num_threads")
+        if args.upload_model and not args.save_model:
+            raise UsageError("--upload-model needs the policy that --no-save-model leaves out")
         self._args, self._total_steps, self._sensor = args, steps, sensor
         self._curve: list[dict[str, Any]] = []
         self._scalars: dict[str, Any] = {}
         self._details: dict[str, Any] = {}  # further entries of the result
-        self._kept: list[Any] = []
         self._seconds_saved = [0.0]
-        self._longest_episode = LONGEST_EPISODE
+        self._kept: list[Any] = []
+        self._checkpoint: checkpoint.Reader | None = None
+        self._has_begun = self._is_between_rounds = False
         reward, curriculum, cut = (getattr(args, name, None) for name in _AIDS)
+        if reward == making.own_reward(args.env_id, args.env_kwargs):
+            reward = None
         self._aids = {
             name: words.format(value)
-            for name, words in _AIDS.items()
-            if (value := getattr(args, name, None)) not in (None, "none", 0)
+            for (name, words), value in zip(_AIDS.items(), (reward, curriculum, cut), strict=True)
+            if value not in (None, "none", 0)
         }
 
         arguments = args.env_kwargs | ({"max_episode_steps": cut} if cut else {})
-        envs = self._closing(making.make_plain(args.env_id, arguments, num_envs, args.threads))
-        self._check(envs, actions)
+        envs = making.make_plain(
+            args.env_id, arguments, num_envs, args.threads, is_for_training=True
+        )
+        self._check(self._closing(envs), actions)
         envs = making.add_sensor(making.add_aids(envs, reward, curriculum, steps), sensor)
         self.envs = self._adapt(envs, training_seed(args.seed))
         episodes = args.eval_episodes or making.default_episodes(args.env_id, args.env_kwargs)
@@ -86,19 +96,20 @@ class Run(contextlib.ExitStack):
         )
         self._plain_envs = making.add_sensor(plain_envs, sensor)
         self._camera = self._make_camera() if args.capture_video else None
-        self._hub = import_extra("huggingface_hub", "track") if args.upload_model else None
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as undo:
             undo.callback(self.close)
             self._open_folder()
+            self._open_logs()
+            aids = ", ".join(self._aids.values())
+            print(f"Training on {self._args.env_id}. Aids: {aids or 'none'}.")
+            total, done = self._total_steps, min(self.envs.steps, self._total_steps)
+            bar = tqdm(total=total, initial=done, unit="step", unit_scale=True, disable=not total)
+            self._bar = self.enter_context(bar)
+            self._signals = self.enter_context(StopSignals())
+            self.push(self._on_stop)
             undo.pop_all()
-        self._logs = Logs(self._args, self._config, self.directory, self.envs.steps)
-        self.push(lambda failure, *_: self._logs.close(failed=failure is not None))
-        print(f"Training on {self._args.env_id}. Aids: {', '.join(self._aids.values()) or 'none'}.")
-        total, done = self._total_steps, min(self.envs.steps, self._total_steps)
-        bar = tqdm(total=total, initial=done, unit="step", unit_scale=True, disable=not total)
-        self._bar = self.enter_context(bar)
         self._clock_start = time.perf_counter() - self._seconds_saved[0]
         return self
 
@@ -113,37 +124,40 @@ class Run(contextlib.ExitStack):
 
     def keep(self, *parts: Any) -> None:
         """Name all that changes as the script learns, for checkpoints to hold and `--resume` to
-        restore: modules, optimisers, buffers, generators, and arrays that are changed in place.
+        restore in place: modules, optimisers, buffers, generators, tensors, arrays, lists, dicts.
         """
-        self._kept = [self.envs, self._curve, self._seconds_saved, *parts]
+        if self._has_begun:
+            raise UsageError("call run.keep before the loop over run.rounds")
+        for part in parts:
+            if not checkpoint.can_restore(part):
+                raise UsageError(f"run.keep cannot restore {part!r} in place: put it in a dict")
+        self._kept += parts
+        if self._checkpoint:
+            self._checkpoint.restore(parts)
 
     def rounds(self, actor: Any) -> Iterator[float]:
         """Yields the share of the steps done, once per round of learning, until all are.
 
         Between rounds it writes the logs, and evaluates `actor` or saves a checkpoint when due.
         """
+        if self._checkpoint:
+            self._checkpoint.finish(self._generators())
+        self._checkpoint, self._has_begun = None, True
         total, logged, saved = self._total_steps, self.envs.steps, time.monotonic()
         episodes = getattr(self._args, "total_episodes", None) or math.inf
-        with checkpoint.deferred_stop(bool(self._kept)) as signals:
-            while self.envs.steps < total and self.envs.episodes < episodes:
-                yield self.envs.steps / total
-                steps = self.envs.steps
-                if steps - logged >= total / _MOST_LOGS:
-                    self._write_logs()
-                    logged = steps
-                if (len(self._curve) + 1) * total / self._args.evaluations <= steps < total:
-                    self._evaluate(actor, rounds=1)
-                    folder.write_json(self.directory / folder.PROGRESS, self._record())
-                is_due = time.monotonic() - saved >= self._args.checkpoint_seconds
-                if self._kept and (signals or is_due):
-                    self._seconds_saved[0] = self.seconds
-                    checkpoint.save(self.directory / folder.CHECKPOINT, self._kept)
-                    saved = time.monotonic()
-                if signals:
-                    self._bar.close()
-                    quoted = shlex.quote(str(self.directory))
-                    print(f"Stopped. To go on: --resume --run-dir {quoted}")
-                    sys.exit(128 + signals[0])
+        self._evaluate_if_due(actor)  # a stop may have broken one off
+        while self.envs.steps < total and self.envs.episodes < episodes:
+            self._signals.may_wait, self._is_between_rounds = bool(self._kept), False
+            yield self.envs.steps / total
+            self._is_between_rounds, self._signals.may_wait = True, False
+            self._signals.check()
+            if self.envs.steps - logged >= total / _MOST_LOGS:
+                self._write_logs()
+                logged = self.envs.steps
+            self._evaluate_if_due(actor)
+            if self._kept and time.monotonic() - saved >= self._args.checkpoint_seconds:
+                self._save_checkpoint()
+                saved = time.monotonic()
 
     def finish(self, actor: Any) -> dict[str, Any]:
         """Evaluate `actor` once more, fill the run folder, and return the result."""
@@ -160,38 +174,93 @@ class Run(contextlib.ExitStack):
             **self._details,
         }
         if self._total_steps:
-            plot_learning_curve(result, self.directory / "learning_curve.png")
+            picture = self.directory / "learning_curve.png"
+            write_atomically(picture, lambda to: plot_learning_curve(result, to))
+        self._is_between_rounds = False  # a finished run needs no checkpoint
         folder.write_json(self.directory / folder.RESULT, result)
         folder.tidy(self.directory)
+        if score.unfinished:
+            print(describe_unfinished(score.unfinished, self._plain_envs))
         print(
             f"{_describe(score).capitalize()} over {len(score.returns):,} unseen episodes, after "
             f"{last['step']:,} steps and {last['seconds']:.1f} s of training.\n"
             f"Saved to {self.directory}"
         )
-        if self._hub:
-            self._upload(self._hub)
+        self._upload(result)
         return result
 
-    def _upload(self, hub: Any) -> None:
-        name, owner = folder.plain(self.directory.name)[-96:], self._args.hf_entity
-        repository = hub.create_repo(f"{owner}/{name}" if owner else name, private=True).repo_id
-        files = [FILE_NAME, folder.RESULT, "learning_curve.png", "videos/*"]
-        hub.upload_folder(repo_id=repository, folder_path=self.directory, allow_patterns=files)
-
     def _open_folder(self) -> None:
-        self._config = json.loads(json.dumps(dataclasses.asdict(self._args), default=str))
-        self.directory = folder.claim(self._config)
+        args = self._args
+        self._config = json.loads(json.dumps(dataclasses.asdict(args), default=str))
+        self._script = scripts.describe(type(args))
+        record = folder.run_to_resume(args.run_dir) if args.resume else {}
+        if record:
+            folder.check_same_flags(self._config, record)
+        elif args.run_dir:
+            folder.check_holds_no_run(Path(args.run_dir).expanduser())
+        self._id = record.get("run_id") or secrets.token_hex(4)
+        wants_upload = args.upload_model and "uploaded_to" not in record
+        self._repository = services.create_repository(args, self._id) if wants_upload else None
+        self.directory = folder.make(args.run_dir, f"{args.env_id}__{args.exp_name}__{args.seed}")
+
+        if not (self.directory / folder.RESULT).exists():
+            self.enter_context(folder.locked(self.directory))
+        # Looked at again: another process may have had the folder until now.
+        if not args.resume:
+            folder.check_holds_no_run(self.directory)
         if (self.directory / folder.RESULT).exists():
             print(f"The run in {self.directory} has finished already.")
+            self._upload(folder.run_to_resume(self.directory))
             sys.exit(0)
-        if isinstance(self._args, TorchFlags):
-            from rlmanip.experiment.networks import TorchGenerators  # loads torch
-
-            self._kept.append(TorchGenerators())
         if (self.directory / folder.CHECKPOINT).exists():
-            checkpoint.load(self.directory / folder.CHECKPOINT, self._kept)
+            self._checkpoint = checkpoint.Reader(self.directory / folder.CHECKPOINT)
+            self._checkpoint.restore([self.envs, self._curve, self._seconds_saved, *self._kept])
             print(f"Resuming at step {self.envs.steps:,}.")
         folder.write_json(self.directory / folder.PROGRESS, self._record())
+
+    def _open_logs(self) -> None:
+        tracker = None
+        if self._args.track:
+            tracker = services.start_tracking(self._args, self._config, self.directory, self._id)
+
+            @self.push
+            def finish_tracking(failure: type | None, *_: object) -> None:
+                tracker.finish(exit_code=int(failure is not None))
+
+        self._logs = Logs(self.directory, self._config, self.envs.steps, tracker)
+        self.callback(self._logs.close)
+
+    def _upload(self, result: dict[str, Any]) -> None:
+        if self._repository:
+            services.upload(self._repository, self.directory)
+            result["uploaded_to"] = self._repository
+            folder.write_json(self.directory / folder.RESULT, result)
+            print(f"Uploaded to {self._repository}")
+
+    def _generators(self) -> list[Any]:
+        """The global random state that a checkpoint holds after the script's own parts."""
+        if not isinstance(self._args, TorchFlags):
+            return []
+        from rlmanip.experiment.networks import TorchGenerators  # loads torch
+
+        return [TorchGenerators()]
+
+    def _save_checkpoint(self) -> None:
+        self._seconds_saved[0] = self.seconds
+        parts = [self.envs, self._curve, self._seconds_saved, *self._kept, *self._generators()]
+        checkpoint.save(self.directory / folder.CHECKPOINT, parts)
+
+    def _on_stop(self, _: object, stop: BaseException | None, __: object) -> None:
+        if not isinstance(stop, Stopped):
+            return
+        if self._kept and self._is_between_rounds:
+            self._save_checkpoint()
+        self._bar.close()
+        words = ["--resume", "--run-dir", str(self.directory)]
+        if ":" in self._args.env_id:  # only a module that is typed is imported
+            words += ["--env-id", self._args.env_id]
+        print(f"Stopped. To go on: {as_command(words)}")
+        sys.exit(128 + stop.number)
 
     def _record(self) -> dict[str, Any]:
         return {
@@ -199,6 +268,8 @@ class Run(contextlib.ExitStack):
             "env_id": self._args.env_id,
             "env_kwargs": self._args.env_kwargs,
             "seed": self._args.seed,
+            "run_id": self._id,
+            "script": self._script,
             "args": self._config,
             "aids": list(self._aids.values()),
             "versions": _versions(),
@@ -211,10 +282,26 @@ class Run(contextlib.ExitStack):
     def _policy(self, actor: Any) -> Policy:
         envs, args = self._plain_envs, self._args
         shapes = array_space(envs.single_observation_space).shape, envs.single_action_space.shape
-        return Policy(self._layers(actor), *shapes, args.env_id, args.env_kwargs, self._sensor)
+        policy = Policy(self._layers(actor), *shapes, args.env_id, args.env_kwargs, self._sensor)
+        space = envs.single_action_space
+        if isinstance(space, spaces.Box) and space.dtype != np.float32:
+            policy.action_dtype = str(space.dtype)
+        return policy
 
     def _adapt(self, envs: VectorEnv, seed: int) -> TrainingEnvs:
-        return TrainingEnvs(envs, seed)
+        has_goal_delta = self._wants_goal_delta(envs)
+        if has_goal_delta:
+            self._aids["inputs"] = "goal-delta inputs"
+        return TrainingEnvs(envs, seed, has_goal_delta)
+
+    def _wants_goal_delta(self, envs: VectorEnv) -> bool:
+        choice = getattr(self._args, "goal_inputs", None)
+        is_goal_env = isinstance(envs.single_observation_space, spaces.Dict)
+        if choice == "delta" and not is_goal_env:
+            raise UsageError(
+                f"--goal-inputs delta needs a goal env, which {self._args.env_id} is not"
+            )
+        return is_goal_env and (choice == "delta" if choice else getattr(self._args, "aids", True))
 
     def _layers(self, actor: Any) -> list[Layer]:
         """From a raw observation to an action, through `actor`: a torch `Sequential`."""
@@ -232,21 +319,43 @@ class Run(contextlib.ExitStack):
         self._logs.scalars(steps, self._scalars | charts)
         self._scalars = {}
 
+    def _evaluate_if_due(self, actor: Any) -> None:
+        steps, total = self.envs.steps, self._total_steps
+        is_due = (len(self._curve) + 1) * total / self._args.evaluations <= steps < total
+        if is_due and not (self._curve and self._curve[-1]["step"] == steps):
+            self._evaluate(actor, rounds=1)
+            folder.write_json(self.directory / folder.PROGRESS, self._record())
+
     def _evaluate(self, actor: Any, rounds: int) -> Score:
         seconds, steps, policy = self.seconds, self.envs.steps, self._policy(actor)
-        if self._args.save_model:  # at every evaluation, so that an interrupted run leaves one
-            folder.write_atomically(self.directory / FILE_NAME, policy.save)
-        score = evaluate(policy, self._plain_envs, rounds, longest=self._longest_episode)
-        point = {"success_rate": score.success_rate, "mean_return": score.mean_return}
-        self._curve.append({"step": steps, "seconds": seconds, **point})
-        self._logs.scalars(steps, {f"eval/{k}": v for k, v in point.items() if v is not None})
+        try:
+            if self._args.save_model:  # at every evaluation, so that an interrupted run leaves one
+                write_atomically(self.directory / FILE_NAME, policy.save)
+            score = evaluate(policy, self._plain_envs, rounds * self._plain_envs.num_envs)
+            score = self._note_score(score, steps, seconds)
+            is_power_of_two = len(self._curve).bit_count() == 1
+            if self._camera and (rounds > 1 or is_power_of_two):
+                path = self.directory / "videos" / f"step-{steps:09}.mp4"
+                frames = episode_frames(policy, self._camera, EVALUATION_SEED)
+                fps = self._camera.metadata.get("render_fps", 30)
+                write_atomically(path, lambda to: write_video(frames, fps, to))
+                self._logs.video(steps, path)
+        finally:
+            self._clock_start = time.perf_counter() - seconds
+        return score
+
+    def _note_score(self, score: Score, steps: int, seconds: float) -> Score:
+        """In an env that has reported success once, an evaluation without the flag has none."""
+        earlier = [point for point in self._curve if point["step"] != steps]
+        was_reported = any(point["success_rate"] is not None for point in earlier)
+        if score.successes is None and (was_reported or self.envs.reports_success):
+            score = score._replace(successes=np.zeros(len(score.returns), bool))
+        if score.successes is not None:
+            earlier = [point | {"success_rate": point["success_rate"] or 0.0} for point in earlier]
+        scores = {"success_rate": score.success_rate, "mean_return": score.mean_return}
+        self._curve[:] = [*earlier, {"step": steps, "seconds": seconds, **scores}]
+        self._logs.scalars(steps, {f"eval/{k}": v for k, v in scores.items() if v is not None})
         self._bar.set_postfix_str(_describe(score))
-        if self._camera and (rounds > 1 or len(self._curve).bit_count() == 1):
-            path = self.directory / "videos" / f"step-{steps:09}.mp4"
-            frames = episode_frames(policy, self._camera, EVALUATION_SEED)
-            write_video(frames, self._camera.metadata.get("render_fps", 30), path)
-            self._logs.video(steps, path)
-        self._clock_start = time.perf_counter() - seconds
         return score
 
     def _make_camera(self) -> gymnasium.Env:
@@ -256,7 +365,7 @@ class Run(contextlib.ExitStack):
             env.reset()
             env.render()
         except Exception as error:  # each env fails in its own way; say so before training
-            raise UsageError(f"--capture-video cannot render this env: {error}") from None
+            raise UsageError(f"--capture-video cannot render this env: {one_line(error)}") from None
         return making.add_sensor(env, self._sensor)
 
     def _closing(self, env: Any) -> Any:

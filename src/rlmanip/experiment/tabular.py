@@ -53,8 +53,8 @@ class TabularEnvs(TrainingEnvs):
         if self.num_rows * self.action_size > _MOST_ENTRIES:
             raise UsageError(f"the table would have over {_MOST_ENTRIES:,} entries: use fewer bins")
 
-    def _encode(self, observation: Any) -> np.ndarray:
-        return observation.reshape(self.num_envs, -1)
+    def encode(self, observations: Any) -> np.ndarray:
+        return observations.reshape(self.num_envs, -1)
 
 
 class TabularRun(Run):
@@ -68,10 +68,11 @@ class TabularRun(Run):
         values = scores.max(axis=1) if values is None else values[self._states].sum(axis=1)
         policy = scores.argmax(axis=1)
         self._details = {"values": values.tolist(), "policy": policy.tolist()}
-        result = super().finish(actor)
-        print(f"\n{self._grid.text(values, policy)}")
+        check_finite(actor, "the table's values")
         title = f"{self._args.exp_name} on {self._args.env_id}"
         self._grid.draw(values, policy, title, self.directory / "grid.png")
+        result = super().finish(actor)
+        print(f"\n{self._grid.text(values, policy)}")
         return result
 
     def _adapt(self, envs: VectorEnv, seed: int) -> TrainingEnvs:
@@ -85,8 +86,6 @@ class TabularRun(Run):
         self._core = getattr(core, "original", core)
         self._grid = Grid(self._core, states.shape[:-1])
         self._states = states.reshape(-1, states.shape[-1])
-        # A greedy policy can walk in circles, and some of these envs have no time limit.
-        self._longest_episode = max(1000, min(2 * len(self._states), 20_000))
         return adapted
 
     def _layers(self, actor: np.ndarray) -> list[Layer]:
@@ -102,15 +101,16 @@ class TabularRun(Run):
     def _number_states(self, envs: VectorEnv, seed: int) -> VectorEnv:
         space, args = envs.single_observation_space, self._args
         self._state_layers: list[Layer] = []
+        has_goal_delta = self._wants_goal_delta(envs)
         if isinstance(space, spaces.Discrete) and not space.start:
+            self._refuse("numbered states", "tilings", "bins", "entries", "low", "high")
             return envs
         assert isinstance(args, TabularFlags)
         box, entries, tilings = array_space(space), args.entries, args.tilings or 16
         if isinstance(space, spaces.Dict):
-            size = spaces.flatdim(space["desired_goal"])
-            entries, tilings = entries or tuple(range(-2 * size, -size)), args.tilings or 1
-            if not args.entries:
-                self._aids["state"] = "only the way to the goal as the state"
+            entries, tilings = self._goal_entries(space, args, has_goal_delta), args.tilings or 1
+        if args.entries and len(set(args.entries)) < box.low.size:
+            self._aids["state"] = "only some entries as the state"
         grid: dict[str, Any] = {"bins": args.bins, "low": args.low, "high": args.high}
         if _is_countable(space):
             tilings = args.tilings or 1
@@ -122,12 +122,34 @@ class TabularRun(Run):
         self._state_layers = [("tiles", wrapped.grid)]
         return wrapped
 
+    def _goal_entries(
+        self, space: spaces.Dict, args: TabularFlags, has_goal_delta: bool
+    ) -> tuple[int, ...]:
+        """Of FlattenGoal's vector, which ends with the goal delta and its heading."""
+        size, goal_size = array_space(space).shape[0], spaces.flatdim(space["desired_goal"])
+        delta = range(size - 2 * goal_size, size - goal_size)
+        entries = args.entries or tuple(delta if has_goal_delta else range(delta.start))
+        if any(entry % size >= delta.start for entry in entries):
+            if args.goal_inputs == "plain":
+                raise ValueError("--entries picks the goal delta, which --goal-inputs plain drops")
+            self._aids["inputs"] = "goal-delta inputs"
+        if has_goal_delta and not args.entries:
+            self._aids["state"] = "only the goal delta as the state"
+        return entries
+
+    def _refuse(self, reason: str, *flags: str) -> None:
+        for flag in flags:
+            if getattr(self._args, flag, None) is not None:
+                raise ValueError(f"it has {reason} already, so drop --{flag.replace('_', '-')}")
+
     def _number_actions(self, envs: VectorEnv) -> VectorEnv:
         self._action_layers: list[Layer] = []
         if isinstance(envs.single_action_space, spaces.Discrete):
+            self._refuse("numbered actions", "action_levels")
             return envs
         levels: Any = getattr(self._args, "action_levels", None)
-        if not levels and (task_name(self._args.env_id) or "").startswith("Valve"):
+        is_valve = (task_name(self._args.env_id) or "").startswith("Valve")
+        if is_valve and not levels and getattr(self._args, "aids", True):
             levels, self._aids["actions"] = _GRIP_AND_TURN, "only grip-and-turn actions"
         wrapped = vector.DiscreteAction(envs, levels or 3)
         self._action_layers = [("lookup", {"table": wrapped.table.reshape(len(wrapped.table), -1)})]

@@ -23,7 +23,7 @@ class TabularFlags(GoalFlags):
     bins: tuple[int, ...] | None = None
     """of a grid, for all entries or for each; by default fewer the more entries there are"""
     entries: tuple[int, ...] | None = None
-    """indices of the observation to use: all, but in a goal env the way to the goal"""
+    """indices of the observation to use: all, but in a goal env the goal delta"""
     low: tuple[float, ...] | None = None
     """where the grid starts; by default the space's bound, or else what random play reaches"""
     high: tuple[float, ...] | None = None

@@ -1,15 +1,16 @@
 """Records episodes."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import imageio.v2 as imageio
+from PIL import Image
 
 from rlmanip.errors import import_extra
 from rlmanip.experiment.evaluation import restart
-from rlmanip.experiment.folder import write_atomically
 
 _LONGEST_CLIP = 2000  # frames
 
@@ -25,18 +26,20 @@ def episode_frames(policy: Callable[[Any], Any], env: gymnasium.Env, seed: int) 
 
 
 def write_video(frames: Iterable[Any], fps: float, path: Path) -> None:
-    """As a GIF or an MP4, by the suffix."""
-    is_gif = path.suffix.lower() == ".gif"
-    options: Any = (
-        {"duration": 1000 / fps, "loop": 0} if is_gif else {"fps": fps, "macro_block_size": 2}
-    )
-
-    if not is_gif:
-        import_extra("imageio_ffmpeg", "tabular")
-
-    def write(to: Path) -> None:
-        with imageio.get_writer(to, **options) as writer:
-            for frame in frames:
-                writer.append_data(frame)
-
-    write_atomically(path.resolve(), write)
+    """As a GIF or an MP4, by the suffix. Raises `OSError` unless the file is whole."""
+    if path.suffix.lower() == ".gif":
+        pictures = map(Image.fromarray, frames)
+        next(pictures).save(
+            path, save_all=True, append_images=pictures, duration=1000 / fps, loop=0
+        )
+        return
+    ffmpeg, path, count = import_extra("imageio_ffmpeg", "tabular"), path.absolute(), 0
+    with imageio.get_writer(path, fps=fps, macro_block_size=2, ffmpeg_log_level="quiet") as writer:
+        for frame in frames:
+            writer.append_data(frame)
+            count += 1
+    # imageio does not look at how ffmpeg has ended.
+    with contextlib.suppress(RuntimeError):
+        if ffmpeg.count_frames_and_secs(path)[0] == count:
+            return
+    raise OSError("ffmpeg could not finish the file; is the disk full?")

@@ -8,8 +8,8 @@ import torch
 from gymnasium.vector import VectorEnv
 from torch import nn
 
-from rlmanip.errors import UsageError
-from rlmanip.experiment.flags import RunFlags
+from rlmanip.errors import UsageError, check_finite
+from rlmanip.experiment.flags import TorchFlags
 from rlmanip.experiment.making import task_name
 from rlmanip.experiment.run import Run
 from rlmanip.experiment.training_envs import TrainingEnvs
@@ -27,16 +27,20 @@ class PictureEnvs(TrainingEnvs):
         super().set_state(state)
         self.observation = state["targets"]
 
-    def _encode(self, observation: Any) -> np.ndarray:
-        return estimator_targets(observation, self.raw_info)
+    def encode(self, observations: Any) -> np.ndarray:
+        return estimator_targets(observations, self.raw_info)
 
 
 class VisionRun(Run):
     """Its actor is an estimator: a module with convolutions and linear layers, in that order."""
 
-    def __init__(self, args: RunFlags, steps: int, num_envs: int, policy: str):
+    def __init__(self, args: TorchFlags, steps: int, num_envs: int, policy: str):
         if task_name(args.env_id) != "ValvePixels":
             raise UsageError(f"this script is for RLManip/FetchValvePixels-v0, not {args.env_id}")
+        if args.reward or args.goal_inputs or args.activation not in (None, "relu"):
+            raise UsageError("the estimator has no use for --reward, --goal-inputs or --activation")
+        if not args.aids:
+            raise UsageError("true poses and a state policy are this method: --no-aids cannot hold")
         super().__init__(args, steps, num_envs)
         try:
             self.state_policy = load_policy(policy)
@@ -56,6 +60,8 @@ class VisionRun(Run):
 
     def _policy(self, actor: nn.Module) -> Policy:
         network = copy.deepcopy(actor).cpu()
+        for parameter in network.parameters():
+            check_finite(parameter.detach().numpy(), "the estimator's weights")
         pictures, own = estimator_inputs(self.envs.raw_observation)
         arrays = {"size": np.array(pictures.shape[1:3])}
         weighted = (m for m in network.modules() if isinstance(m, nn.Conv2d | nn.Linear))

@@ -1,0 +1,60 @@
+"""The stock robot and its table, with a task's objects: what every model starts from."""
+
+import mujoco
+
+from rlmanip import assets
+from rlmanip.envs.robot import BASE, CONTROL_PERIOD, TARGET
+from rlmanip.envs.task import Task
+from rlmanip.envs.validation import check_names
+
+NO_TIME_STEP = CONTROL_PERIOD  # stands in the spec unless the scene asks for a shorter one
+
+
+def scene_spec(task: Task) -> mujoco.MjSpec:
+    spec = mujoco.MjSpec.from_file(str(assets.fetch_directory() / task.stock_scene))
+    spec.body(BASE).pos = task.arm.base
+    spec.body("table0").geoms[0].name = "table"
+    spec.geom("floor0").name = "floor"
+    for decoration in (*spec.body(TARGET).geoms, spec.body("floor0")):
+        spec.delete(decoration)
+    spec.equalities[0].data[:7] = (0, 0, 0, 0, 0, 0, 1)  # welds the gripper right on its target
+    spec.option.timestep = NO_TIME_STEP
+    if task.scene:
+        _attach(spec, mujoco.MjSpec.from_string(task.scene))
+    task.build_scene(spec)
+    _name_everything(spec)
+    if task.object_body:
+        check_names("object_body", [task.object_body], [body.name for body in spec.bodies])
+    return spec.copy()  # which drops the warnings that `_attach` keeps quiet
+
+
+def fix_body(spec: mujoco.MjSpec) -> None:
+    """Remove the joints of base, torso and head."""
+    for joint in spec.joints:
+        if joint.name.startswith(("robot0:slide", "robot0:torso", "robot0:head")):
+            spec.delete(joint)
+
+
+def _attach(spec: mujoco.MjSpec, scene: mujoco.MjSpec) -> None:
+    for keyframe in scene.keys:  # starts come from the task
+        scene.delete(keyframe)
+    spec.compiler.conflict = mujoco.mjtConflict.mjCONFLICT_MERGE  # adopts the scene's <option>
+    # Without a prefix, names stay the author's. MuJoCo then warns that the model may not save as
+    # XML, which we never do.
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda _: None)
+    try:
+        spec.attach(scene, prefix="", frame=spec.worldbody.add_frame())
+    finally:
+        mujoco.set_mju_user_warning(handler)
+
+
+def _name_everything(spec: mujoco.MjSpec) -> None:
+    """The simulated and the drawn model are matched by name, and messages give names."""
+    for index, body in enumerate(spec.bodies):
+        body.name = body.name or f"body {index}"
+        for kind, parts in (("geom", body.geoms), ("joint", body.joints)):
+            for number, part in enumerate(parts):
+                part.name = part.name or f"{body.name} {kind} {number}"
+    for index, actuator in enumerate(spec.actuators):
+        actuator.name = actuator.name or f"actuator {index}"

@@ -1,0 +1,37 @@
+"""Reads a FrozenLake map as people type it. Gymnasium would take any stray character for ice."""
+
+import re
+
+from rlmanip.errors import UsageError
+
+
+def read_lake(desc: object) -> list[str]:
+    """The rows, from a list of them or from one text."""
+    if isinstance(desc, str):
+        lines = _lines(desc.replace("\ufeff", "").strip())
+    elif isinstance(desc, list):
+        lines = ["".join(map(str, row)) if isinstance(row, list) else str(row) for row in desc]
+    else:
+        raise UsageError(f'desc must be a list of rows, such as ["SF", "HG"], not {desc!r}')
+    rows = [re.sub(r"""[\s\ufeff,;"'\[\]]""", "", line).upper() for line in lines]
+    rows = [row for row in rows if row]
+
+    for number, row in enumerate(rows, 1):
+        if stray := re.search("[^SFHG]", row):
+            raise UsageError(f"row {number} of desc has {stray[0]!r}: a lake is S, F, H and G")
+        if len(row) != len(rows[0]):
+            raise UsageError(f"row {number} of desc has {len(row)} cells, not {len(rows[0])}")
+    if not any("S" in row for row in rows):
+        raise UsageError("desc has no start: mark one cell with S")
+    return rows
+
+
+def _lines(text: str) -> list[str]:
+    """A shell drops the quotes from a list, and leaves a text such as [SF,HG] or [[S,F],[H,G]]."""
+    if text.replace(" ", "").startswith("[["):
+        return text.split("]")
+    for separator in (r"[\r\n]|\\n", r"[,;/|]"):
+        if re.search(separator, text):
+            return re.split(separator, text)
+    words = text.split()
+    return words if any(len(word) > 1 for word in words) else [text]

@@ -1,0 +1,46 @@
+"""Checks that the reward which hindsight computes for a step is the one that the step paid."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlmanip.errors import UsageError
+from rlmanip.wrappers.infos import InfoBatch
+from rlmanip.wrappers.layers import AnyEnv, reward_for
+
+_ROUNDING = 1e-5  # an env may score a step in float64 and show its goals in float32
+
+
+class Payment(NamedTuple):
+    """One step's rewards, with a row for each env that acted, and what they are computed from."""
+
+    achieved_goal: np.ndarray
+    desired_goal: np.ndarray
+    info: InfoBatch
+    reward: np.ndarray
+
+    def check(self, env: AnyEnv) -> None:
+        if not len(self.reward):
+            return
+        rule = functools.partial(reward_for, env)
+        computed = for_each(rule, self.achieved_goal, self.desired_goal, self.info)
+        is_wrong = np.abs(computed - self.reward) > _ROUNDING * (1 + np.abs(self.reward))
+        if np.count_nonzero(is_wrong):
+            raise UsageError(
+                f"a step paid {self.reward[is_wrong][0]:g}, but compute_reward gives "
+                f"{computed[is_wrong][0]:g} for it, so hindsight cannot score new goals. Give the "
+                "wrapper that changes rewards a compute_reward, and put one that changes the "
+                "observed goals, such as DelayedSensor, inside a reward wrapper"
+            )
+
+
+def for_each(
+    rule: Callable[..., Any], achieved: np.ndarray, goal: np.ndarray, info: InfoBatch
+) -> np.ndarray:
+    """One value per step. Some envs' rules give a single value even for a batch."""
+    values = np.asarray(rule(achieved, goal, info))
+    if values.shape == (len(goal),):
+        return values
+    return np.array([rule(*step) for step in zip(achieved, goal, info, strict=True)]).ravel()
