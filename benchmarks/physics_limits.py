@@ -16,7 +16,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import rlmanip
 from rlmanip.envs.tasks.valve import STEM
-from rlmanip.envs.visual_model import pose_each, visual_spec
+from rlmanip.envs.visual_model import VisualModel
 from stock import TASKS, make_stock
 
 HELD_STEPS = 10
@@ -86,12 +86,12 @@ def rough_play(envs: Any, steps: int = 50) -> Iterator[dict[str, np.ndarray]]:
 def penetrations(task: str, num_envs: int = 512, **arguments: Any) -> dict[str, np.ndarray]:
     """The peak and the held depth in millimetres, for each kind of contact."""
     envs = make(task, num_envs, **arguments)
-    model = visual_spec(envs.task).compile()
-    data = mujoco.MjData(model)
+    visual = VisualModel(envs.batch)
+    model, data = visual.model, visual.data
     kinds = [_kind(model.geom(geom).name) for geom in range(model.ngeom)]
     depths: dict[str, np.ndarray] = {}
     for step, _ in enumerate(rough_play(envs)):
-        for index, _ in enumerate(pose_each(data, envs.batch, range(num_envs))):
+        for index in visual.pose_each(range(num_envs)):
             mujoco.mj_collision(model, data)
             for pair, gap in zip(data.contact.geom, data.contact.dist, strict=True):
                 name = " into ".join(sorted(kinds[geom] for geom in pair))
@@ -115,8 +115,7 @@ def _kind(geom: str) -> str:
 def objects_through_table(task: str, num_envs: int = 2048) -> int:
     """In how many envs the whole object gets inside the table."""
     envs = make(task, num_envs)
-    data = mujoco.MjData(visual_spec(envs.task).compile())
-    mujoco.mj_kinematics(data.model, data)
+    data = VisualModel(envs.batch).pose(0)
     centre, half_size = data.geom("table").xpos, data.model.geom("table").size
     inside = [
         (np.abs(observation["achieved_goal"] - centre) < half_size - 0.025).all(axis=1)

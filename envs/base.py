@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import operator
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ from rlmanip.envs.goals import (
     DENSE_BOUNDS,
     SPARSE_BOUNDS,
     dense_reward,
+    distance_between,
     goal_distance,
     sparse_reward,
 )
@@ -38,14 +40,15 @@ METADATA: dict[str, Any] = {
 
 # Far beyond anything in reach. Gymnasium's checker warns about infinite bounds.
 _OBSERVATION_BOUND = 1e4
-_ARGUMENT_NAMES = frozenset((*RESERVED_NAMES, *SETTINGS, *RENAMED, *REPLACED))
+_READABLE_NAMES = {*SETTINGS, *RENAMED, *RENAMED.values(), *REPLACED} - {"render_mode"}
+_ARGUMENT_NAMES = {*_READABLE_NAMES, *RESERVED_NAMES}
 _REBUILT_IN_A_COPY = ("task", "batch", "_renderer", "_eyes")
 
 
 class TaskEnv:
     """A goal env over an `EpisodeBatch`.
 
-    Its arguments are also its attributes. Setting one either takes effect or is refused.
+    Setting an attribute that is named after an argument either takes effect or is refused.
     """
 
     spec: EnvSpec | None
@@ -97,16 +100,6 @@ class TaskEnv:
             self._change_task(name, value)
         self._adjusted = adjusted
 
-    def __getattr__(self, name: str) -> Any:
-        if "task" in vars(self):
-            argument = RENAMED.get(name, name)
-            if argument in self.task.arguments:
-                return getattr(self.task, argument)
-            if argument in SETTINGS:
-                return getattr(self.settings, argument)
-            self._check_was_not_replaced(name)
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-
     def __setattr__(self, name: str, value: object) -> None:
         if not self._is_argument(name):
             super().__setattr__(name, value)
@@ -138,7 +131,8 @@ class TaskEnv:
         self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: Any = None
     ) -> np.ndarray:
         """The reward that `step` returns for these goals, which may have leading batch axes."""
-        return self._reward(goal_distance(achieved_goal, desired_goal))
+        distance = goal_distance(achieved_goal, desired_goal)
+        return self._reward(distance, distance <= self.task.tolerance)
 
     def compute_terminated(
         self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: Any = None
@@ -154,8 +148,15 @@ class TaskEnv:
         return np.zeros(np.broadcast(achieved_goal, desired_goal).shape[:-1], bool)[()]
 
     def _check_open(self) -> None:
-        if "batch" not in self.__dict__:
+        if not hasattr(self, "batch"):
             raise ClosedEnvironmentError("this env has been closed: make another")
+
+    def _read_argument(self, name: str) -> Any:
+        argument = RENAMED.get(name, name)
+        if argument in self.task.__dataclass_fields__:
+            return getattr(self.task, argument)
+        self._check_was_not_replaced(name)
+        return getattr(self.settings, argument)
 
     def _is_argument(self, name: str) -> bool:
         """Whether to set `name` is to ask for another env, and not just to store something."""
@@ -163,15 +164,16 @@ class TaskEnv:
         if "task" not in attributes:
             return False
         if name in _ARGUMENT_NAMES:
-            return not isinstance(getattr(type(self), name, None), property)  # which sees to it
+            return not getattr(getattr(type(self), name, None), "fset", None)  # which sees to it
         return name not in attributes and name in self.task.arguments and name not in dir(self)
 
     def _check_was_not_replaced(self, name: str) -> None:
         if name in REPLACED:
             raise AttributeError(f"RLManip has no {name}, as Fetch v4 does: {REPLACED[name]}")
-        if name in RENAMED:
+        argument = RENAMED.get(name, name)
+        if argument in RENAMED.values() and argument not in self.task.arguments:
             raise AttributeError(
-                f"{type(self.task).__name__} has no {RENAMED[name]}, which is v4's {name}: "
+                f"{type(self.task).__name__} has no {argument}, for which v4 has a range: "
                 "use reset(options=...), or override the task's sample_start"
             )
 
@@ -204,21 +206,21 @@ class TaskEnv:
         if self._eyes:
             self._eyes.close()
 
-    def _reward(self, distance: np.ndarray) -> np.ndarray:
+    def _reward(self, distance: np.ndarray, is_success: np.ndarray) -> np.ndarray:
         if self.settings.reward_type == "dense":
             return dense_reward(distance)
-        return sparse_reward(distance, self.task.tolerance)
+        return sparse_reward(is_success)
 
     def _observe(self, diverged: np.ndarray) -> tuple[Arrays, np.ndarray, Arrays]:
         """Observation, reward and info, each over the whole batch."""
         observation, info = self.batch.observe()
-        distance = goal_distance(observation["achieved_goal"], observation["desired_goal"])
+        distance = distance_between(observation["achieved_goal"], observation["desired_goal"])
         info["is_success"] = distance <= self.task.tolerance
         info["diverged"] = diverged
         if self._eyes:
             info["achieved_goal"] = observation.pop("achieved_goal")
             observation |= self._eyes.look()
-        return observation, self._reward(distance), info
+        return observation, self._reward(distance, info["is_success"]), info
 
     def _single_spaces(self) -> tuple[spaces.Dict, spaces.Box]:
         observation, _ = self.batch.observe()
@@ -230,3 +232,8 @@ class TaskEnv:
             del boxes["achieved_goal"]
             boxes |= self._eyes.spaces
         return spaces.Dict(boxes), spaces.Box(-1, 1, (4 + self.task.arm.turns_wrist,), np.float32)
+
+
+# Properties, because a `__getattr__` would slow down every other attribute, and so each step.
+for _name in _READABLE_NAMES:
+    setattr(TaskEnv, _name, property(operator.methodcaller("_read_argument", _name)))

@@ -8,7 +8,7 @@ from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.canvas import Canvas
 from rlmanip.envs.robot import FIRST_ARM_JOINT
 from rlmanip.envs.task import Arrays, Cameras, Task
-from rlmanip.envs.visual_model import pose_each, visual_spec
+from rlmanip.envs.visual_model import VisualModel, visual_spec
 
 FURTHEST = 3.0  # m, where depth is cut off
 
@@ -31,7 +31,7 @@ class Eyes:
             key: np.empty((count, *box.shape), box.dtype) for key, box in self.spaces.items()
         }
         with canvas.as_current():
-            for index, _ in enumerate(pose_each(self._data, self._batch, range(count))):
+            for index in self._visual.pose_each(range(count)):
                 colours, depths = canvas.draw(True, self._cameras.has_depth)
                 for view, name in enumerate(self._cameras.names):
                     pictures[f"{name}_image"][index] = colours[view]
@@ -46,8 +46,9 @@ class Eyes:
             self._canvas = None
 
     def _open(self) -> Canvas:
-        self._data, size = mujoco.MjData(_lean_model(self._batch.task)), self._cameras.size
-        self._canvas = canvas = Canvas(self._data, self._cameras.names, size, size)
+        self._visual = VisualModel(self._batch, _lean_spec(self._batch.task))
+        size = self._cameras.size
+        self._canvas = canvas = Canvas(self._visual.data, self._cameras.names, size, size)
         canvas.options.flags[mujoco.mjtVisFlag.mjVIS_CONVEXHULL] = True
         canvas.options.sitegroup[:] = 0
         for effect in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):
@@ -55,7 +56,7 @@ class Eyes:
         return canvas
 
 
-def _lean_model(task: Task) -> mujoco.MjModel:
+def _lean_spec(task: Task) -> mujoco.MjSpec:
     """A software renderer's time goes on vertices: links become hulls, and round shapes coarse."""
     spec = visual_spec(task)
     shoulder = spec.joint(FIRST_ARM_JOINT).parent
@@ -70,4 +71,4 @@ def _lean_model(task: Task) -> mujoco.MjModel:
     quality = spec.visual.quality
     quality.numslices, quality.numstacks, quality.numquads = 8, 4, 1
     quality.offsamples = quality.shadowsize = 0
-    return spec.compile()
+    return spec

@@ -14,7 +14,7 @@ from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.canvas import Canvas, look_through
 from rlmanip.envs.robot import CONTROL_PERIOD
 from rlmanip.envs.settings import Settings
-from rlmanip.envs.visual_model import pose_each, visual_spec
+from rlmanip.envs.visual_model import VisualModel
 
 
 class Renderer:
@@ -26,13 +26,13 @@ class Renderer:
         self._output: Any = None
 
     @cached_property
-    def _data(self) -> mujoco.MjData:
-        return mujoco.MjData(visual_spec(self._batch.task).compile())
+    def _visual(self) -> VisualModel:
+        return VisualModel(self._batch)
 
     def render(self, index: int) -> np.ndarray | None:
         if self._mode is None:
             return None
-        data = next(pose_each(self._data, self._batch, [index]))
+        data = self._visual.pose(index)
         if self._mode == "human":
             self._output = self._output or _Window(data, self._camera)
             return self._output.draw()

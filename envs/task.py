@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import mujoco
@@ -86,7 +87,7 @@ class Task(ABC):
     def arm(self) -> Arm:
         return Arm()
 
-    @property
+    @cached_property
     def has_built_in_scene(self) -> bool:
         """Only such a scene has physics that is fitted to it. See `contacts.py`."""
         return self._built_in_base is not Task and not any(map(self._overrides, _SCENE_HOOKS))
@@ -134,7 +135,7 @@ class Task(ABC):
         if self.object_body is None:
             return {}
         is_grasped = (
-            robot.is_grasping if self.arm.moves_fingers else np.zeros(len(robot.position), bool)
+            robot.is_grasping if robot.arm.moves_fingers else np.zeros(len(robot.position), bool)
         )
         return {"reach_distance": length(robot.object_offset), "is_grasped": is_grasped}
 
@@ -190,7 +191,7 @@ class Task(ABC):
             return arm
         return replace(arm, force_limit=None, grip_force=STOCK_GRIP_FORCE)
 
-    @property
+    @cached_property
     def _built_in_base(self) -> type:
         return next(base for base in type(self).__mro__ if base.__module__.startswith("rlmanip."))
 

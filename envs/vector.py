@@ -114,25 +114,27 @@ class RobotVectorEnv(TaskEnv, VectorEnv):
         if not self.batch.has_started:
             raise ResetNeeded("call reset() before step()")
         actions = read_action(actions, self._action_shape)
-        waiting = np.flatnonzero(self._ended)
+        (waiting,) = self._ended.nonzero()
         if len(waiting) and self.autoreset_mode is AutoresetMode.DISABLED:
             raise ResetNeeded(
                 f"envs {waiting[:10].tolist()} have ended and autoreset is disabled: "
                 "call reset(options={'reset_mask': ...}) first"
             )
         self.batch.recover_from_fork()
-        self.acted = acted = ~self._ended
+        # In place, here and below: to set an attribute of this env is slow.
+        acted = np.logical_not(self._ended, out=self.acted)
         diverged = self.batch.robot.step(actions, np.flatnonzero(acted) if len(waiting) else None)
-        self._steps += 1
+        np.add(self._steps, 1, out=self._steps)
         if len(waiting):
             self._autoreset(waiting)
 
         observation, reward, info = self._observe(diverged)
-        reward[waiting] = 0.0
+        if len(waiting):
+            reward[waiting] = 0.0
         terminated = info["is_success"] & acted & self.settings.terminate_on_success
         limit = self.max_episode_steps
         truncated = diverged | (self._steps >= (np.inf if limit == -1 else limit))
-        self._ended = terminated | truncated
+        np.logical_or(terminated, truncated, out=self._ended)
         final: dict[str, Any] = {}
         if self.batch.curriculum:
             self.batch.curriculum.record_step(info["is_success"], self._ended, acted)

@@ -9,7 +9,7 @@ from rlmanip import assets
 from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.robot import GRIPPER
 from rlmanip.envs.scene import fix_body, scene_spec
-from rlmanip.envs.task import Task
+from rlmanip.envs.task import Arrays, Task
 
 
 def visual_spec(task: Task) -> mujoco.MjSpec:
@@ -31,34 +31,57 @@ def visual_spec(task: Task) -> mujoco.MjSpec:
     return spec
 
 
-def pose_each(
-    data: mujoco.MjData, batch: EpisodeBatch, indices: Iterable[int]
-) -> Iterator[mujoco.MjData]:
-    """Yields `data`, of a visual model, posed as each of these envs in turn."""
-    model, sim, task = data.model, batch.sim, batch.task
-    seen = task.observe(sim, batch.robot)
-    copies = [(data.joint(name).qpos, rows) for name, rows in sim.qpos.items()]
-    mocaps = {name: (rows, sim.mocap_quat[name]) for name, rows in sim.mocap_position.items()}
-    if mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, task.goal_body) >= 0:
-        position, yaw = task.goal_marker(seen, batch.goal)
+class VisualModel:
+    """A model to draw, by default the task's whole one, which takes the poses of a batch's envs."""
+
+    def __init__(self, batch: EpisodeBatch, spec: mujoco.MjSpec | None = None):
+        self._batch = batch
+        self.model = model = (spec or visual_spec(batch.task)).compile()
+        self.data = mujoco.MjData(model)
+        sizes = {name: rows.shape[1] for name, rows in batch.sim.qpos.items()}
+        self._addresses = np.concatenate(
+            [model.joint(name).qposadr + np.arange(size) for name, size in sizes.items()]
+        )
+        self._mocaps = {name: model.body(name).mocapid[0] for name in batch.sim.mocap_position}
+        marker = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, batch.task.goal_body)
+        self._marker = None if marker < 0 else model.body_mocapid[marker]
+        if self._marker == -1:
+            raise ValueError(
+                f'the body {batch.task.goal_body!r} marks the goal: give it mocap="true"'
+            )
+
+    def pose_each(self, indices: Iterable[int]) -> Iterator[int]:
+        """Yields each of these envs' indices, with `data` posed as that env is."""
+        model, data, sim, task = self.model, self.data, self._batch.sim, self._batch.task
+        needs_observation = self._marker is not None or task.varied_fields
+        seen = task.observe(sim, self._batch.robot) if needs_observation else {}
+        mocaps = {
+            mocap: (sim.mocap_position[name], sim.mocap_quat[name])
+            for name, mocap in self._mocaps.items()
+        }
+        if self._marker is not None:
+            mocaps[self._marker] = self._marker_pose(seen)
+        for index in indices:
+            data.qpos[self._addresses] = sim.all_qpos[index]
+            for mocap, (positions, quats) in mocaps.items():
+                data.mocap_pos[mocap], data.mocap_quat[mocap] = positions[index], quats[index]
+            if task.varied_fields:
+                task.dress(model, {name: rows[index] for name, rows in seen.items()})
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_comPos(model, data)
+            mujoco.mj_camlight(model, data)
+            yield index
+
+    def pose(self, index: int) -> mujoco.MjData:
+        next(self.pose_each([index]))
+        return self.data
+
+    def _marker_pose(self, seen: Arrays) -> tuple[np.ndarray, np.ndarray]:
+        task = self._batch.task
+        position, yaw = task.goal_marker(seen, self._batch.goal)
         if np.shape(position)[1:] != (3,):
             raise ValueError(
                 f"the body {task.goal_body!r} marks the goal, which is not a point here: "
                 "define goal_marker to give its (n, 3) position"
             )
-        mocaps[task.goal_body] = (
-            position,
-            np.hstack([np.cos(yaw / 2), 0 * yaw, 0 * yaw, np.sin(yaw / 2)]),
-        )
-    for name, (positions, quats) in mocaps.items():
-        (mocap,) = model.body(name).mocapid
-        copies += [(data.mocap_pos[mocap], positions), (data.mocap_quat[mocap], quats)]
-    for index in indices:
-        for target, rows in copies:
-            target[:] = rows[index]
-        if task.varied_fields:
-            task.dress(model, {name: rows[index] for name, rows in seen.items()})
-        mujoco.mj_kinematics(model, data)
-        mujoco.mj_comPos(model, data)
-        mujoco.mj_camlight(model, data)
-        yield data
+        return position, np.hstack([np.cos(yaw / 2), 0 * yaw, 0 * yaw, np.sin(yaw / 2)])

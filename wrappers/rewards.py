@@ -49,7 +49,7 @@ class Sparse(Reward):
         check_number("tolerance", self._tolerance(), 0, np.inf)
 
     def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any = None) -> np.ndarray:
-        return sparse_reward(goal_distance(achieved_goal, desired_goal), self._tolerance())
+        return sparse_reward(goal_distance(achieved_goal, desired_goal) <= self._tolerance())
 
     def _tolerance(self) -> float:
         if self._stated_by is None:

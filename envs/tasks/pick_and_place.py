@@ -1,6 +1,7 @@
 """FetchPickAndPlace: carry a block to a goal on the table or in the air."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,7 @@ class PickAndPlace(Tabletop):
     stock_scene = "pick_and_place.xml"
     stock_lift = 0.2
 
-    @property
+    @cached_property
     def arm(self) -> Arm:
         return self._as_strong_as_stock(Arm())
 

@@ -1,6 +1,7 @@
 """FetchPush: push a block to a goal on the table, with the fingers shut."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import mujoco
 import numpy as np
@@ -19,7 +20,7 @@ class Push(Tabletop):
     stock_scene = "push.xml"
     stock_lift = 0.0
 
-    @property
+    @cached_property
     def arm(self) -> Arm:
         arm = Arm(home=(1.3628, 0.7491, 0.416), drive=SHUT_FINGERS_DRIVE, moves_fingers=False)
         return self._as_strong_as_stock(arm)

@@ -1,6 +1,7 @@
 """FetchReach: move the gripper to a point in the air."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import mujoco
 import numpy as np
@@ -25,7 +26,7 @@ class Reach(Task):
         super().__post_init__()
         check_number("goal_spread", self.goal_spread, 0, 1)
 
-    @property
+    @cached_property
     def arm(self) -> Arm:
         arm = Arm(
             home=(1.3418, 0.7491, 0.5347),

@@ -1,6 +1,7 @@
 """FetchSlide: strike a puck so that it slides to a goal beyond the arm's reach."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import mujoco
 import numpy as np
@@ -28,7 +29,7 @@ class Slide(Push):
     stock_lift = -0.02
     object_height = 0.42
 
-    @property
+    @cached_property
     def arm(self) -> Arm:
         arm = Arm(
             home=(1.013, 0.7492, 0.4155),

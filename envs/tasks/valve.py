@@ -1,6 +1,7 @@
 """FetchValve: find a valve, take hold of its T-handle and turn it to a goal angle."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import mujoco
@@ -50,7 +51,7 @@ class Valve(Task):
         check_number("damping", self.damping, 0, 1e3)
         check_number("force_limit", self.force_limit, 1, 1e4)
 
-    @property
+    @cached_property
     def arm(self) -> Arm:
         grip_force = _GRIP_PER_ARM_FORCE * self.force_limit
         return Arm(turns_wrist=True, force_limit=self.force_limit, grip_force=grip_force)
