@@ -44,7 +44,8 @@ def test_tutorial_runs_outside_the_repository_against_the_wheel(is_brief, tmp_pa
         run("train.py", "--env-id", "drawer:Lab/Drawer-v0", "--run-dir", name, *flags)
         result = json.loads((project / name / "result.json").read_text())
         assert result["success_rate"] > (0.4 if is_brief else 0.9)
-    run("-m", "rlmanip", "video", "td3_her", "--episodes=1", "--env-kwargs", "width=64")
+    video = "video td3_her --env-id drawer:Lab/Drawer-v0 --episodes=1 --env-kwargs width=64"
+    run("-m", "rlmanip", *video.split())
 
 
 @pytest.mark.parametrize(

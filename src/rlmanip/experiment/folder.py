@@ -1,4 +1,4 @@
-"""A run's folder: whose it is, and the records in it."""
+"""The files of a run folder: their names, its lock, and the records in it."""
 
 import contextlib
 import json

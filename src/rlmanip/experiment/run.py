@@ -1,16 +1,10 @@
-"""One training run: its envs, folder, logs, progress bar and evaluations."""
+"""One training run: its envs, rounds, checkpoints and evaluations."""
 
 import contextlib
-import dataclasses
-import importlib.metadata
-import json
 import math
-import platform
-import secrets
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, Self
 
 import gymnasium
@@ -19,8 +13,8 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from tqdm import tqdm
 
-from rlmanip.errors import UsageError, as_command, one_line
-from rlmanip.experiment import checkpoint, folder, making, scripts, services
+from rlmanip.errors import UsageError, one_line
+from rlmanip.experiment import checkpoint, making
 from rlmanip.experiment.evaluation import (
     EVALUATION_SEED,
     Score,
@@ -30,8 +24,11 @@ from rlmanip.experiment.evaluation import (
 )
 from rlmanip.experiment.files import write_atomically
 from rlmanip.experiment.flags import RunFlags, TorchFlags
+from rlmanip.experiment.folder import CHECKPOINT
 from rlmanip.experiment.logs import Logs
 from rlmanip.experiment.plots import plot_learning_curve
+from rlmanip.experiment.run_folder import RunFolder
+from rlmanip.experiment.services import start_tracking
 from rlmanip.experiment.stopping import Stopped, StopSignals
 from rlmanip.experiment.training_envs import TrainingEnvs
 from rlmanip.experiment.video import episode_frames, write_video
@@ -41,7 +38,6 @@ from rlmanip.wrappers.flatten import array_space
 _LAST_EVALUATION_ROUNDS = 5
 _MOST_LOGS = 1000
 _AIDS = {"reward": "{} reward", "curriculum": "{} curriculum", "episode_steps": "{}-step episodes"}
-_LIBRARIES = ("rlmanip", "gymnasium", "mujoco", "numpy", "torch")
 
 
 class Run(contextlib.ExitStack):
@@ -64,8 +60,6 @@ class Run(contextlib.ExitStack):
         sensor: dict[str, Any] | None = None,
     ):
         super().__init__()
-        if args.upload_model and not args.save_model:
-            raise UsageError("--upload-model needs the policy that --no-save-model leaves out")
         self._args, self._total_steps, self._sensor = args, steps, sensor
         self._curve: list[dict[str, Any]] = []
         self._scalars: dict[str, Any] = {}
@@ -147,9 +141,11 @@ class Run(contextlib.ExitStack):
         episodes = getattr(self._args, "total_episodes", None) or math.inf
         self._evaluate_if_due(actor)  # a stop may have broken one off
         while self.envs.steps < total and self.envs.episodes < episodes:
-            self._signals.may_wait, self._is_between_rounds = bool(self._kept), False
+            self._signals.may_wait = bool(self._kept)  # for the state to be whole again
+            self._is_between_rounds = False
             yield self.envs.steps / total
-            self._is_between_rounds, self._signals.may_wait = True, False
+            self._is_between_rounds = True
+            self._signals.may_wait = False
             self._signals.check()
             if self.envs.steps - logged >= total / _MOST_LOGS:
                 self._write_logs()
@@ -177,8 +173,7 @@ class Run(contextlib.ExitStack):
             picture = self.directory / "learning_curve.png"
             write_atomically(picture, lambda to: plot_learning_curve(result, to))
         self._is_between_rounds = False  # a finished run needs no checkpoint
-        folder.write_json(self.directory / folder.RESULT, result)
-        folder.tidy(self.directory)
+        self._folder.write_result(result)
         if score.unfinished:
             print(describe_unfinished(score.unfinished, self._plain_envs))
         print(
@@ -186,56 +181,36 @@ class Run(contextlib.ExitStack):
             f"{last['step']:,} steps and {last['seconds']:.1f} s of training.\n"
             f"Saved to {self.directory}"
         )
-        self._upload(result)
+        self._folder.upload_if_wanted()
         return result
 
     def _open_folder(self) -> None:
-        args = self._args
-        self._config = json.loads(json.dumps(dataclasses.asdict(args), default=str))
-        self._script = scripts.describe(type(args))
-        record = folder.run_to_resume(args.run_dir) if args.resume else {}
-        if record:
-            folder.check_same_flags(self._config, record)
-        elif args.run_dir:
-            folder.check_holds_no_run(Path(args.run_dir).expanduser())
-        self._id = record.get("run_id") or secrets.token_hex(4)
-        wants_upload = args.upload_model and "uploaded_to" not in record
-        self._repository = services.create_repository(args, self._id) if wants_upload else None
-        self.directory = folder.make(args.run_dir, f"{args.env_id}__{args.exp_name}__{args.seed}")
-
-        if not (self.directory / folder.RESULT).exists():
-            self.enter_context(folder.locked(self.directory))
-        # Looked at again: another process may have had the folder until now.
-        if not args.resume:
-            folder.check_holds_no_run(self.directory)
-        if (self.directory / folder.RESULT).exists():
+        self._folder = RunFolder(self._args, held=self)
+        self.directory = self._folder.path
+        if self._folder.has_finished:
             print(f"The run in {self.directory} has finished already.")
-            self._upload(folder.run_to_resume(self.directory))
+            self._folder.upload_if_wanted()
             sys.exit(0)
-        if (self.directory / folder.CHECKPOINT).exists():
-            self._checkpoint = checkpoint.Reader(self.directory / folder.CHECKPOINT)
-            self._checkpoint.restore([self.envs, self._curve, self._seconds_saved, *self._kept])
+        if (self.directory / CHECKPOINT).exists():
+            self._checkpoint = checkpoint.Reader(self.directory / CHECKPOINT)
+            self._checkpoint.restore(self._parts())
             print(f"Resuming at step {self.envs.steps:,}.")
-        folder.write_json(self.directory / folder.PROGRESS, self._record())
+        self._folder.write_progress(self._record())
 
     def _open_logs(self) -> None:
-        tracker = None
+        config, tracker = self._folder.config, None
         if self._args.track:
-            tracker = services.start_tracking(self._args, self._config, self.directory, self._id)
+            tracker = start_tracking(self._args, config, self.directory, self._folder.run_id)
 
             @self.push
             def finish_tracking(failure: type | None, *_: object) -> None:
                 tracker.finish(exit_code=int(failure is not None))
 
-        self._logs = Logs(self.directory, self._config, self.envs.steps, tracker)
+        self._logs = Logs(self.directory, config, self.envs.steps, tracker)
         self.callback(self._logs.close)
 
-    def _upload(self, result: dict[str, Any]) -> None:
-        if self._repository:
-            services.upload(self._repository, self.directory)
-            result["uploaded_to"] = self._repository
-            folder.write_json(self.directory / folder.RESULT, result)
-            print(f"Uploaded to {self._repository}")
+    def _parts(self) -> list[Any]:
+        return [self.envs, self._curve, self._seconds_saved, *self._kept]
 
     def _generators(self) -> list[Any]:
         """The global random state that a checkpoint holds after the script's own parts."""
@@ -247,8 +222,7 @@ class Run(contextlib.ExitStack):
 
     def _save_checkpoint(self) -> None:
         self._seconds_saved[0] = self.seconds
-        parts = [self.envs, self._curve, self._seconds_saved, *self._kept, *self._generators()]
-        checkpoint.save(self.directory / folder.CHECKPOINT, parts)
+        checkpoint.save(self.directory / CHECKPOINT, self._parts() + self._generators())
 
     def _on_stop(self, _: object, stop: BaseException | None, __: object) -> None:
         if not isinstance(stop, Stopped):
@@ -256,25 +230,11 @@ class Run(contextlib.ExitStack):
         if self._kept and self._is_between_rounds:
             self._save_checkpoint()
         self._bar.close()
-        words = ["--resume", "--run-dir", str(self.directory)]
-        if ":" in self._args.env_id:  # only a module that is typed is imported
-            words += ["--env-id", self._args.env_id]
-        print(f"Stopped. To go on: {as_command(words)}")
+        print(f"Stopped. To go on: {self._folder.resume_flags}")
         sys.exit(128 + stop.number)
 
     def _record(self) -> dict[str, Any]:
-        return {
-            "format_version": folder.FORMAT_VERSION,
-            "env_id": self._args.env_id,
-            "env_kwargs": self._args.env_kwargs,
-            "seed": self._args.seed,
-            "run_id": self._id,
-            "script": self._script,
-            "args": self._config,
-            "aids": list(self._aids.values()),
-            "versions": _versions(),
-            "curve": self._curve,
-        }
+        return self._folder.record({"aids": list(self._aids.values()), "curve": self._curve})
 
     def _check(self, envs: VectorEnv, actions: making.ActionKind) -> None:
         making.check_kind(envs, actions)
@@ -324,7 +284,7 @@ class Run(contextlib.ExitStack):
         is_due = (len(self._curve) + 1) * total / self._args.evaluations <= steps < total
         if is_due and not (self._curve and self._curve[-1]["step"] == steps):
             self._evaluate(actor, rounds=1)
-            folder.write_json(self.directory / folder.PROGRESS, self._record())
+            self._folder.write_progress(self._record())
 
     def _evaluate(self, actor: Any, rounds: int) -> Score:
         seconds, steps, policy = self.seconds, self.envs.steps, self._policy(actor)
@@ -376,9 +336,3 @@ class Run(contextlib.ExitStack):
 def _describe(score: Score) -> str:
     success = "" if score.success_rate is None else f"success rate {score.success_rate:.1%}, "
     return f"{success}mean return {score.mean_return:.4g}"
-
-
-def _versions() -> dict[str, str]:
-    loaded = [name for name in _LIBRARIES if name in sys.modules]
-    versions = {name: importlib.metadata.version(name) for name in loaded}
-    return {"python": platform.python_version(), **versions}
