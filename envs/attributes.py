@@ -2,7 +2,6 @@
 
 import dataclasses
 import operator
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ from rlmanip.envs.task import Task
 from rlmanip.envs.task_loading import RESERVED_NAMES
 
 _READABLE_NAMES = {*SETTINGS, *RENAMED, *RENAMED.values(), *REPLACED} - {"render_mode"}
-_ARGUMENT_NAMES = {*_READABLE_NAMES, *RESERVED_NAMES}
+_RULES = ("compute_reward", "compute_terminated", "compute_truncated")
+_ARGUMENT_NAMES = {*_READABLE_NAMES, *RESERVED_NAMES, *_RULES}
 
 
 class ArgumentAttributes:
@@ -63,6 +63,11 @@ class ArgumentAttributes:
         return name not in attributes and name in self.task.arguments and name not in dir(self)
 
     def _check_exists(self, name: str) -> None:
+        if name in _RULES:
+            raise AttributeError(
+                f"step would not call another {name}: define it on a wrapper, with a step that "
+                "uses it, as rlmanip.wrappers.DenseReward does"
+            )
         if name in REPLACED:
             raise AttributeError(f"RLManip does not have Fetch v4's {name}: {REPLACED[name]}")
         argument = RENAMED.get(name, name)
@@ -71,12 +76,6 @@ class ArgumentAttributes:
                 f"{type(self.task).__name__} has no {argument}, for which v4 has a range: "
                 "use reset(options=...), or override the task's sample_start"
             )
-
-    def _restore_adjusted(self, adjusted: Mapping[str, object]) -> None:
-        as_made = {name: self.batch.setup[name] for name in self._adjusted}
-        for name, value in {**as_made, **adjusted}.items():
-            self._change_task(name, value)
-        self._adjusted = dict(adjusted)
 
     def _change_task(self, name: str, value: Any) -> None:
         self.batch.task = dataclasses.replace(self.task, **{name: value})

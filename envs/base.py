@@ -81,8 +81,12 @@ class TaskEnv(ArgumentAttributes):
         return self.batch.get_state() | {"adjusted": dict(self._adjusted)}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        self.batch.set_state(state)
-        self._restore_adjusted(state.get("adjusted", {}))
+        self.batch.set_state(state, free_fields=self._adjusted)
+        as_made = {
+            name: state["setup"].get(name, self.batch.setup[name]) for name in self._adjusted
+        }
+        for name, value in (as_made | state.get("adjusted", {})).items():
+            setattr(self, name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         """A MuJoCo batch cannot be pickled, so a copy is built anew and given this state."""

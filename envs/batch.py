@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -96,12 +96,13 @@ class EpisodeBatch:
             "generators": [generator.bit_generator.state for generator in self.generators],
         }
 
-    def set_state(self, state: Mapping[str, Any]) -> None:
+    def set_state(self, state: Mapping[str, Any], free_fields: Collection[str] = ()) -> None:
+        """The state must be of this task with these arguments, except for its `free_fields`."""
         if not isinstance(state, Mapping) or not state.keys() >= _STATE_KEYS:
             raise ValueError("state must be a dict that get_state() returned")
         saved = _as_plain_data(state["setup"])
-        for name in state.get("adjusted", ()):  # the state brings its own value
-            del saved[name]
+        for name in (*free_fields, *state.get("adjusted", ())):
+            saved.pop(name, None)
         own = {name: self.setup.get(name) for name in saved}
         if saved != own:
             raise ValueError(f"this state is from {saved}, not {own}")

@@ -59,30 +59,61 @@ def list_contacts(spec: mujoco.MjSpec) -> None:
         geom.contype = geom.conaffinity = 0
 
 
-def make_contacts_firm(spec: mujoco.MjSpec) -> None:
-    """Let contacts and joint limits harden with depth, unless they were made soft on purpose.
+def make_constraints_firm(spec: mujoco.MjSpec) -> None:
+    """Harden contacts, limits, equalities and friction, unless they were made soft on purpose.
 
     MuJoCo's give way by force over mass, so that fingers shut right through 50 g, and they take so
-    long to brake that a thin door swings through its stop. Their first touch stays soft: if that
-    is hard too, a rolling ball comes off a wall with energy that it never had.
+    long to brake that a thin door swings through its stop. A contact's first touch stays soft: if
+    that is hard too, a rolling ball comes off a wall with energy that it never had.
     """
     for geom in spec.geoms:
         if geom.name.startswith("robot0:"):
             geom.solimp, geom.solref = _GRIPPER_SOLIMP, _FIRM_SOLREF
-            continue
-        # What falls on the table lands as it does in plain MuJoCo.
-        keeps_timing = geom.name in ("table", "floor") or _is_loose(geom)
-        _harden(geom.solimp, None if keeps_timing else geom.solref)
-    for joint in spec.joints:
-        if not joint.name.startswith("robot0:"):
-            _harden(joint.solimp_limit, joint.solref_limit)
+        elif geom.name in ("table", "floor") or _is_loose(geom):
+            _harden(geom.solimp)  # what falls on the table lands as it does in plain MuJoCo
+        else:
+            _harden(geom.solimp, geom.solref)
+    for pair in spec.pairs:
+        if any(name.startswith("robot0:") for name in (pair.geomname1, pair.geomname2)):
+            _harden(pair.solimp, pair.solref, is_hard_at_once=True)
+        else:
+            _harden(pair.solimp, pair.solref)
+    for equality in spec.equalities[1:]:  # the first is the weld that drives the arm
+        _harden(equality.solimp, equality.solref, is_hard_at_once=True)
+        _anchor_at_its_body(equality)
+    for part in _joints_and_tendons(spec):
+        _harden(part.solimp_limit, part.solref_limit)
+    stop_creep(spec)
 
 
-def _harden(solimp: np.ndarray, solref: np.ndarray | None) -> None:
-    if solimp[1] >= _DEFAULT_IMPEDANCE:
-        solimp[1] = _HIGHEST_IMPEDANCE
-        if solref is not None and tuple(solref) == _DEFAULT_SOLREF:
-            solref[:] = _FIRM_SOLREF
+def stop_creep(spec: mujoco.MjSpec) -> None:
+    """Make the friction of joints and tendons hold still until the load exceeds it."""
+    for part in _joints_and_tendons(spec):
+        _harden(part.solimp_friction, is_hard_at_once=True)
+
+
+def _anchor_at_its_body(weld: mujoco.MjsEquality) -> None:
+    """A weld to the world holds at the world's origin: a lever of over a metre for the arm."""
+    is_to_the_world = weld.type == mujoco.mjtEq.mjEQ_WELD and weld.name2 in ("", "world")
+    anchor, relative_quat = weld.data[:3], weld.data[6:10]
+    if is_to_the_world and not (anchor.any() or relative_quat.any()):
+        weld.name1, weld.name2 = "world", weld.name1
+
+
+def _joints_and_tendons(spec: mujoco.MjSpec) -> list[mujoco.MjsJoint | mujoco.MjsTendon]:
+    return [part for part in (*spec.joints, *spec.tendons) if not part.name.startswith("robot0:")]
+
+
+def _harden(
+    solimp: np.ndarray, solref: np.ndarray | None = None, is_hard_at_once: bool = False
+) -> None:
+    if solimp[1] < _DEFAULT_IMPEDANCE:
+        return
+    solimp[1] = _HIGHEST_IMPEDANCE
+    if is_hard_at_once:
+        solimp[0] = _HIGHEST_IMPEDANCE
+    if solref is not None and tuple(solref) == _DEFAULT_SOLREF:
+        solref[:] = _FIRM_SOLREF
 
 
 def offer_pairs(spec: mujoco.MjSpec, tune: Callable[[mujoco.MjSpec], None]) -> None:

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rlmanip.envs.task import Arrays, Draws
-from rlmanip.envs.validation import check_choice, check_integer, check_number
+from rlmanip.envs.validation import check_choice, check_integer, check_number, read_rows
 
 KINDS = ("thesis", "adaptive", "reverse")
 
@@ -30,9 +31,21 @@ class Curriculum:
         check_number("probability", probability, 0, 1)
         self.kind, self.episodes, self.probability = kind, episodes, probability
         self.expert_steps = expert_steps
-        self.progress = np.zeros(num_envs)
+        self._progress = np.zeros(num_envs)
         self._steps = np.zeros(num_envs, np.int64)  # of the episode under way
         self._success = np.zeros(num_envs, bool)  # at its latest step
+
+    @property
+    def progress(self) -> np.ndarray:
+        """Of each env, from 0 to 1. Set it to one number, or to one for each env."""
+        return self._progress
+
+    @progress.setter
+    def progress(self, progress: ArrayLike) -> None:
+        values = read_rows("progress", progress, len(self._progress), 1)[:, 0]
+        if not ((values >= 0) & (values <= 1)).all():
+            raise ValueError(f"progress must be between 0 and 1, not {progress!r}")
+        self._progress[:] = values
 
     def record_step(
         self, success: np.ndarray | bool, ended: np.ndarray | bool, acted: np.ndarray | bool = True

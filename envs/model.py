@@ -71,7 +71,7 @@ def fast_model(task: Task) -> tuple[mujoco.MjModel, Arm]:
         task.tune_fast_scene(spec)
         spec.compiler.fusestatic = True
     else:
-        contacts.make_contacts_firm(spec)
+        contacts.make_constraints_firm(spec)
         if type(task).tune_fast_scene is not Task.tune_fast_scene:
             contacts.offer_pairs(spec, task.tune_fast_scene)
     arm = task.arm

@@ -8,6 +8,10 @@ from rlmanip.envs.task import Task
 from rlmanip.envs.validation import check_names
 
 NO_TIME_STEP = CONTROL_PERIOD  # stands in the spec unless the scene asks for a shorter one
+_Off = mujoco.mjtDisableBit
+_NEEDED_BY_THE_ROBOT = sum(
+    map(int, (_Off.mjDSBL_CONSTRAINT, _Off.mjDSBL_EQUALITY, _Off.mjDSBL_ACTUATION))
+)
 
 
 def scene_spec(task: Task) -> mujoco.MjSpec:
@@ -36,6 +40,10 @@ def fix_body(spec: mujoco.MjSpec) -> None:
 
 
 def _attach(spec: mujoco.MjSpec, scene: mujoco.MjSpec) -> None:
+    if scene.compiler.settotalmass > 0:
+        raise ValueError("settotalmass would count the robot too: give each body its mass")
+    if scene.option.disableflags & _NEEDED_BY_THE_ROBOT:
+        raise ValueError("the robot needs constraints, equalities and actuation: leave them on")
     for keyframe in scene.keys:  # starts come from the task
         scene.delete(keyframe)
     spec.compiler.conflict = mujoco.mjtConflict.mjCONFLICT_MERGE  # adopts the scene's <option>
@@ -51,9 +59,8 @@ def _attach(spec: mujoco.MjSpec, scene: mujoco.MjSpec) -> None:
 
 def _name_everything(spec: mujoco.MjSpec) -> None:
     """The simulated and the drawn model are matched by name, and messages give names."""
-    for index, body in enumerate(spec.bodies):
-        body.name = body.name or f"body {index}"
-        for kind, parts in (("geom", body.geoms), ("joint", body.joints)):
+    for body in spec.bodies:  # parents come first
+        for kind, parts in (("body", body.bodies), ("geom", body.geoms), ("joint", body.joints)):
             for number, part in enumerate(parts):
                 part.name = part.name or f"{body.name} {kind} {number}"
     for index, actuator in enumerate(spec.actuators):

@@ -157,12 +157,18 @@ class RobotVectorEnv(TaskEnv, VectorEnv):
         del self.batch, self._renderer, self._eyes  # the simulation's threads end with it
 
     def get_state(self) -> dict[str, Any]:
-        return super().get_state() | {"steps": self._steps.copy(), "ended": self._ended.copy()}
+        return super().get_state() | {
+            "steps": self._steps.copy(),
+            "ended": self._ended.copy(),
+            "np_random": self.np_random.bit_generator.state,  # which only wrappers draw from
+        }
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         super().set_state(state)
         # A single env's state has no step count: its time limit is a wrapper.
         self._steps[:], self._ended[:] = state.get("steps", 0), state.get("ended", False)
+        if "np_random" in state:
+            self.np_random.bit_generator.state = state["np_random"]
 
     def _autoreset(self, ids: np.ndarray) -> None:
         self.batch.reset(ids)

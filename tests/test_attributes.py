@@ -57,6 +57,8 @@ def test_tolerance_is_one_value_everywhere(name):
             _, reward, terminated, _, info = env.step(STILL)
             assert (reward == 0) == terminated == info["is_success"] == is_there
         assert env.unwrapped.tolerance == env.unwrapped.distance_threshold == 0.01
+    base.unwrapped.set_state(remade.unwrapped.get_state())
+    assert base.unwrapped.tolerance == 0.01
     rlmanip.set_state(base, before)
     assert base.unwrapped.tolerance == 0.05
 
@@ -123,6 +125,7 @@ def test_every_attribute_of_v4_works_or_names_its_replacement(task):
         ("physics", "reference", AttributeError, "pass physics="),
         ("max_episode_steps", 7, AttributeError, "pass max_episode_steps="),
         ("target_range", 0.1, AttributeError, "Valve has no goal_spread"),
+        ("compute_reward", max, AttributeError, "define it on a wrapper"),
         ("dt", 0.1, AttributeError, "dt"),
         ("tolerance", -1, ValueError, "tolerance must be"),
         ("reward_type", "shaped", ValueError, "reward_type must be"),
@@ -166,3 +169,24 @@ def test_sparse_reward_may_not_disagree_with_the_ending():
         goal = each.reset(seed=0)[0]["desired_goal"]
         with pytest.raises(ValueError, match="ended an episode as a success"):
             each.step(2 * (goal + 0.1))
+
+
+def test_tolerance_that_is_set_in_workers_reaches_the_wrappers():
+    workers = gymnasium.make_vec(REACH, 2, "async")
+    workers.set_attr("tolerance", 0.02)
+    envs, goals = wrappers.vector.SparseReward(workers), np.outer([0.005, 0.015, 0.03], [1, 0, 0])
+    assert envs.compute_reward(goals, np.zeros(3)).tolist() == [0, 0, -1]
+    workers.set_attr("distance_threshold", 0.01)
+    assert envs.compute_reward(goals, np.zeros(3)).tolist() == [0, -1, -1]
+    workers.close()
+
+
+def test_curriculums_progress_may_be_set_to_any_numbers_in_its_range():
+    envs = wrappers.vector.StartStateCurriculum(gymnasium.make_vec(VALVE, 2, max_episode_steps=1))
+    for progress, after in ((0.5, [0.51, 0.51]), (np.array([0, 1]), [0.01, 1])):
+        envs.curriculum.progress = progress
+        envs.reset()
+        envs.step(np.zeros((2, 5)))
+        assert envs.curriculum.progress.tolist() == after
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        envs.curriculum.progress = 50

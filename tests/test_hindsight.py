@@ -465,3 +465,16 @@ def test_jump_behind_the_wrappers_back_is_not_stored(mode, how):
 def test_stacked_goals_are_refused(user):
     with pytest.raises(ValueError, match="inside FrameStackObservation"):
         user(gymnasium.wrappers.FrameStackObservation(gymnasium.make(VALVE), 3))
+
+
+def test_end_that_a_wrapper_makes_at_the_real_goal_does_not_outlive_that_goal():
+    class EndsOnSuccess(gymnasium.Wrapper):
+        def step(self, action):
+            observation, reward, _, truncated, info = self.env.step(action)
+            return observation, reward, info["is_success"], truncated, info
+
+    env = EndsOnSuccess(gymnasium.make("RLManip/FetchReach-v0"))
+    batch = filled(env, 0, steps_of(env, 200, noisy_expert(env)), strategy="random").sample(
+        999, env
+    )
+    np.testing.assert_array_equal(batch.terminated, (batch.reward == 0) & ~batch.is_relabelled)

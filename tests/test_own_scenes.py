@@ -261,6 +261,7 @@ def without_the_stop(self, spec):
 
 GHOST = 'contype="0" conaffinity="0" mass'
 COARSE = '<option timestep="0.01"/>'
+SOLID_GOAL = '<body name="goal" mocap="true"><geom size="0.01"/></body>'
 STOCK_ARM = rlmanip.Arm(force_limit=None, grip_force=750)
 
 
@@ -271,6 +272,8 @@ STOCK_ARM = rlmanip.Arm(force_limit=None, grip_force=750)
         ("light", "mass", GHOST, {}, "falls through the table"),
         ("round", 'pos="1.42 0.6 0.47"', 'pos="1.42 0.6 0.425"', {}, "starts .* mm inside"),
         ("round", "mass", 'contype="2" conaffinity="2" mass', {}, "falls through the table"),
+        ("light", "1.3 0.65", "1.7 0.65", {}, "falls off the table in 100%"),
+        ("light", "<body", f"{SOLID_GOAL}<body", {}, "'goal' marks the goal"),
         ("nested", "mass", GHOST, {}, "falls through the table"),
         ("hinged", "", "", {"tune_fast_scene": without_the_stop}, "from where plain MuJoCo"),
         ("hinged", "", "", {"arm": STOCK_ARM}, "presses on 'thing' with"),
@@ -285,3 +288,62 @@ def test_check_fails_a_broken_scene(name, right, wrong, members, message, capsys
     assert stop.value.code == 1
     failures = [line for line in capsys.readouterr().out.splitlines() if "FAILED" in line]
     assert any(re.search(message, line) for line in failures), failures
+
+
+SLIDER = FREE.replace("<freejoint/>", '<joint name="up" type="slide" {}/>')
+TENDON = '<tendon><fixed range="0 0.01"><joint joint="up" coef="1"/></fixed></tendon>'
+FINGER_PAIR = '<pair geom1="robot0:{}_gripper_finger_link" geom2="cube" friction="2 2 0.1 0 0"/>'
+
+
+@pytest.mark.parametrize(
+    ("body", "extra", "rise"),
+    [
+        (FREE.format(0.425, "{}"), '<equality><weld body1="thing"/></equality>', 0),
+        (
+            FREE.format(0.425, "{}"),
+            '<equality><connect body1="thing" anchor="0 0 0"/></equality>',
+            0,
+        ),
+        (SLIDER.format(0.425, "", "{}"), '<equality><joint joint1="up"/></equality>', 0),
+        (SLIDER.format(0.425, 'range="0 0.01"', "{}"), "", 0.01),
+        (SLIDER.format(0.425, "", "{}"), TENDON, 0.01),
+        (SLIDER.format(0.425, 'frictionloss="1000"', "{}"), "", 0),
+        (
+            FREE.format(0.425, "{}"),
+            f"<contact>{FINGER_PAIR.format('l')}{FINGER_PAIR.format('r')}</contact>",
+            0.1,
+        ),
+    ],
+    ids=["weld", "connect", "joint equality", "joint limit", "tendon limit", "friction", "pairs"],
+)
+def test_what_holds_a_light_body_does_not_give_way_to_the_arm(body, extra, rise):
+    cube = CUBE.format(0.01).replace("<geom", '<geom name="cube"')
+    env = gymnasium.make(task_id(body.format(cube), extra))
+    observation, _ = env.reset(seed=0)
+    for height, grip, steps in ((0.08, 1, 8), (0, 1, 6), (0, -1, 6)):
+        observation = go(env, observation, (1.3, 0.7, 0.425 + height), grip, steps)
+    assert part(env, observation, "finger_positions").sum() == pytest.approx(0.05, abs=0.003)
+    heights = []
+    for _ in range(12):  # the fingers slide off what cannot follow them
+        observation = go(env, observation, (1.3, 0.7, 0.525), -1, 1)
+        heights.append(observation["achieved_goal"][2])
+    assert max(heights) == pytest.approx(0.425 + rise, abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ('<option><flag equality="disable"/></option>', "the robot needs"),
+        ('<option timestep="0.02"/>', "timestep must be between"),
+        ('<compiler settotalmass="2"/>', "settotalmass"),
+    ],
+)
+def test_scene_setting_that_cannot_take_effect_is_refused(extra, message):
+    with pytest.raises(ValueError, match=message):
+        gymnasium.make(task_id(SCENES["light"], extra))
+
+
+def test_check_passes_a_rope_although_it_is_chaotic():
+    link = '<geom type="capsule" size="0.006" fromto="0 0 0 0.03 0 0" mass="0.01"/>'
+    rope = f'<body pos="0.03 0 0"><joint type="ball" damping="0.0005"/>{link}' * 4 + "</body>" * 4
+    main(["check", task_id(FREE.format(0.406, link + rope))])

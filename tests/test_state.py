@@ -18,11 +18,21 @@ from rlmanip.envs import profiler
 from rlmanip.wrappers import vector
 
 
-class Counting(gymnasium.Wrapper):
-    """A user's own, which holds an env, a lock and a function beside its state."""
+class Smoother:
+    mean = 0.0
 
-    def __init__(self, env):
+    def __call__(self, value):
+        self.mean += 0.1 * (value - self.mean)
+        return self.mean
+
+
+class Counting(gymnasium.Wrapper, gymnasium.utils.RecordConstructorArgs):
+    """A user's own, with state of many kinds, beside an env, a lock and a function."""
+
+    def __init__(self, env, scale=1.0):
+        gymnasium.utils.RecordConstructorArgs.__init__(self, scale=scale)
         super().__init__(env)
+        self.scale, self.closed, self.smooth = scale, False, Smoother()
         self.core, self.lock, self.bonus = env.unwrapped, threading.Lock(), lambda n: 0.01 * n
         self.steps = []
 
@@ -30,7 +40,18 @@ class Counting(gymnasium.Wrapper):
         assert self.core is self.unwrapped
         self.steps.append(action)
         observation, reward, *rest = self.env.step(action)
-        return observation, reward + self.bonus(len(self.steps)), *rest
+        if len(self.steps) == 12:
+            assert not hasattr(self, "late")
+            self.late = True
+        self.scale *= 0.9
+        self.closed = not self.closed
+        extra = self.bonus(len(self.steps)) + self.scale + self.closed + self.rng.random()
+        return observation, self.smooth(reward + extra), *rest
+
+    def reset(self, **arguments):
+        start = self.env.reset(**arguments)
+        self.rng = self.np_random
+        return start
 
 
 def single_stack():
@@ -43,7 +64,9 @@ def single_stack():
 def vector_stack(mode):
     envs = gymnasium.make_vec(VALVE, 3, max_episode_steps=9, autoreset_mode=mode)
     envs = vector.DelayedSensor(vector.StartStateCurriculum(envs, "adaptive", 3), 1, 0.01)
-    return gym_wrappers.vector.NormalizeReward(vector.HindsightRelabel(vector.DenseReward(envs)))
+    envs = vector.HindsightRelabel(vector.DenseReward(envs))
+    noisy = gym_wrappers.vector.TransformReward(envs, lambda r: r + envs.np_random.random())
+    return gym_wrappers.vector.NormalizeReward(noisy)
 
 
 MAKERS = {
@@ -70,6 +93,16 @@ def test_every_rollout_from_a_saved_state_is_the_same(kind, steps):
     for each in (env, env, env, new, new):
         rlmanip.set_state(each, state)
         assert_same(([each.step(action) for action in actions], each.reset()), expected)
+
+
+def test_normaliser_that_is_shared_stays_shared():
+    env = gym_wrappers.NormalizeObservation(wrappers.FlattenGoal(gymnasium.make(VALVE)))
+    env.reset(seed=0)
+    shared, state = env.obs_rms, rlmanip.get_state(env)
+    env.step(np.ones(5))
+    rlmanip.set_state(env, state)
+    assert env.obs_rms is shared
+    assert shared.count == pytest.approx(1, abs=0.01)
 
 
 def test_state_of_another_env_is_refused_and_changes_nothing():

@@ -76,6 +76,8 @@ class EpisodeRecorder:
         """Record one step. Returns the episodes that are over, one or more to an array, and what
         the step paid.
         """
+        if not isinstance(info, Mapping):
+            raise ValueError("info must be a dict: use hindsight inside DictInfoToList")
         if observation["achieved_goal"] is next_observation["achieved_goal"]:
             raise ValueError("the observations before and after the step are one array: copy it")
         before, after = self._observed(observation), self._observed(next_observation)

@@ -10,6 +10,7 @@ from gymnasium import spaces, vector, wrappers
 
 AnyEnv = gymnasium.Env | vector.VectorEnv
 GOAL_KEYS = ("achieved_goal", "desired_goal")
+_SCORING_ATTRIBUTES = ("tolerance", "distance_threshold", "reward_type", "terminate_on_success")
 
 _local_twins: weakref.WeakKeyDictionary[Any, gymnasium.Env] = weakref.WeakKeyDictionary()
 
@@ -53,8 +54,27 @@ def layers(env: Any) -> Iterator[Any]:
         yield from layers(env.envs[0])
     elif isinstance(env, vector.AsyncVectorEnv):  # its envs are in other processes
         if env not in _local_twins:
-            _local_twins[env] = env.env_fns[0]()
+            _local_twins[env] = _make_twin(env)
         yield from layers(_local_twins[env])
+
+
+def _make_twin(envs: vector.AsyncVectorEnv) -> gymnasium.Env:
+    """A local env that scores goals as the first worker's does, also after `set_attr`."""
+    twin, set_in_workers = envs.env_fns[0](), envs.set_attr
+
+    def catch_up() -> None:
+        for name in filter(twin.has_wrapper_attr, _SCORING_ATTRIBUTES):
+            value = envs.get_attr(name)[0]
+            if not np.array_equal(value, twin.get_wrapper_attr(name)):
+                twin.set_wrapper_attr(name, value)
+
+    def set_attr(name: str, values: Any) -> None:
+        set_in_workers(name, values)
+        catch_up()
+
+    catch_up()
+    vars(envs)["set_attr"] = set_attr
+    return twin
 
 
 def single_autoreset(env: AnyEnv) -> wrappers.Autoreset | None:

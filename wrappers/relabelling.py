@@ -79,9 +79,9 @@ class EpisodeRing:
         coin, spread = self.rng.random((2, len(rows)))
         is_relabelled = coin < self._relabel_share
         if np.count_nonzero(terminated):  # an end that the real goal did not cause still stands
-            by_goal = _ends_at(env, achieved, after["desired_goal"], info)
-            if by_goal is None:
-                by_goal = as_columns(step).get("step/success", False)
+            by_goal = as_columns(step).get("step/success", False)  # a wrapper may end it there
+            if (by_rule := _ends_at(env, achieved, after["desired_goal"], info)) is not None:
+                by_goal = by_goal | by_rule
             terminated &= ~(is_relabelled & by_goal)
 
         goal = self._goals.take(self._goal_rows(rows, step, coin, spread), axis=0, mode="wrap")

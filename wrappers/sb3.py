@@ -38,6 +38,8 @@ def make_vec_env(
     if twice := arguments.keys() & (env_kwargs or {}).keys():
         raise ValueError(f"{twice.pop()} is given both directly and in env_kwargs")
     arguments = {**(env_kwargs or {}), **arguments}
+    if "autoreset_mode" in arguments:
+        raise ValueError("a VecEnv resets its envs itself: leave autoreset_mode out")
     module, _, name = env_id.rpartition(":")
     importlib.import_module(module or "rlmanip")
     if gymnasium.spec(name).vector_entry_point != VECTOR_ENTRY_POINT:
@@ -126,6 +128,8 @@ class BatchedVecEnv(VecEnv):
 
     def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
         value = getattr(self._owner(attr_name), attr_name)
+        if attr_name == "goal":  # the one attribute that each env has for itself
+            return [value[index] for index in self._get_indices(indices)]
         return [value for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
@@ -134,6 +138,11 @@ class BatchedVecEnv(VecEnv):
         self._latest_step = None  # a new tolerance scores it differently
 
     def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> list:
+        if method_name == "get_wrapper_attr":
+            return self.get_attr(args[0], indices)
+        if method_name == "set_wrapper_attr":
+            self.set_attr(args[0], args[1], indices)
+            return [True for _ in self._get_indices(indices)]
         if not method_name.startswith("compute_"):  # those are pure
             self._check_all(f"call {method_name}", indices)
         if method_name == "compute_reward":

@@ -2,10 +2,13 @@
 
 import contextlib
 import copy
+import functools
+import inspect
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium import vector, wrappers
 
 from rlmanip.wrappers.layers import AnyEnv
@@ -19,11 +22,13 @@ _ONLOOKERS = (
     wrappers.vector.HumanRendering,
     wrappers.vector.RecordVideo,
 )
-_NOT_STATE = {"env", "envs", "env_fns", "spec", "cached_spec", "saved_kwargs", "metadata", "closed"}
+# What Gymnasium keeps in every wrapper, and in a sync vector env.
+_OF_ANY_WRAPPER = {"env", "_cached_spec", "_saved_kwargs", "_metadata"}
+_OF_SYNC_ENVS = {"envs", "env_fns", "spec", "metadata", "closed"}
 
 
-class _Layer:
-    """In a saved state, stands for an env or wrapper that some attribute refers to."""
+class _StandIn:
+    """In a saved state, for a part of the env that some attribute refers to."""
 
 
 def get_state(env: AnyEnv) -> dict[str, Any]:
@@ -33,8 +38,9 @@ def get_state(env: AnyEnv) -> dict[str, Any]:
     `set_wrapper_state(state)`. The result can be pickled, and restored any number of times.
     """
     layers = _stateful_layers(env)
-    stand_ins = [_Layer() for _ in layers]
-    swaps = dict(zip(map(id, layers), stand_ins, strict=True))
+    parts = _shared_parts(layers)
+    stand_ins = [_StandIn() for _ in parts]
+    swaps = dict(zip(map(id, parts), stand_ins, strict=True))
     return {
         "names": [_name(layer) for layer in layers],
         "stand_ins": stand_ins,
@@ -50,7 +56,7 @@ def set_state(env: AnyEnv, state: Mapping[str, Any]) -> None:
     names = [_name(layer) for layer in layers]
     if state["names"] != names:
         raise ValueError(f"this state is from the layers {state['names']}, not {names}")
-    swaps = dict(zip(map(id, state["stand_ins"]), layers, strict=True))
+    swaps = dict(zip(map(id, state["stand_ins"]), _shared_parts(layers), strict=True))
     # The env goes first: if it refuses the state, nothing has changed.
     for layer, saved in zip(layers, state["states"], strict=True):
         _restore(layer, copy.deepcopy(saved, swaps))
@@ -79,6 +85,10 @@ def _layers(env: AnyEnv) -> Iterator[Any]:
     yield env
 
 
+def _shared_parts(layers: list[Any]) -> list[Any]:
+    return [*layers, *(layer.np_random for layer in layers if _is_simulation(layer))]
+
+
 def _name(layer: AnyEnv) -> str:
     return "env" if _is_simulation(layer) else type(layer).__name__
 
@@ -92,14 +102,27 @@ def _state_of(layer: Any, swaps: dict[int, Any]) -> Any:
         return layer.get_state()
     if hasattr(layer, "get_wrapper_state"):
         return copy.deepcopy(layer.get_wrapper_state(), swaps)
-    settings = _NOT_STATE | set(getattr(layer, "_saved_kwargs", ()))
-    state = {}
-    for name, value in vars(layer).items():
-        is_tool = callable(value) or isinstance(value, gymnasium.Space)
-        if not is_tool and name.lstrip("_") not in settings:
+    values = {}
+    for name in vars(layer).keys() - _settings_of(layer):
+        if not _is_tool(value := vars(layer)[name]):
             with contextlib.suppress(TypeError):  # an open file or a lock, which stays as it is
-                state[name] = copy.deepcopy(value, swaps)
-    return state
+                values[name] = copy.deepcopy(value, swaps)
+    return {"names": list(vars(layer)), "values": values}
+
+
+def _settings_of(layer: Any) -> set[str]:
+    """The attributes that say what a layer is. Gymnasium's own never change their arguments."""
+    if isinstance(layer, vector.SyncVectorEnv):
+        return _OF_SYNC_ENVS
+    is_gymnasiums = type(layer).__module__.startswith("gymnasium.")
+    arguments = getattr(layer, "_saved_kwargs", ()) if is_gymnasiums else ()
+    return _OF_ANY_WRAPPER | {prefix + name for name in arguments for prefix in ("", "_")}
+
+
+def _is_tool(value: object) -> bool:
+    is_function = inspect.isroutine(value) or isinstance(value, type | functools.partial | np.ufunc)
+    is_network = hasattr(value, "state_dict")
+    return is_function or is_network or isinstance(value, gymnasium.Space)
 
 
 def _restore(layer: Any, state: Any) -> None:
@@ -108,4 +131,19 @@ def _restore(layer: Any, state: Any) -> None:
     elif hasattr(layer, "set_wrapper_state"):
         layer.set_wrapper_state(state)
     else:
-        vars(layer).update(state)
+        attributes = vars(layer)
+        for name in attributes.keys() - state["names"] - _settings_of(layer):  # made since
+            del attributes[name]
+        for name, value in state["values"].items():
+            attributes[name] = _in_place_of(attributes.get(name), value)
+
+
+def _in_place_of(present: Any, saved: Any) -> Any:
+    """An object keeps its identity, since others may share it: a normaliser's moments, say."""
+    is_alike = type(present) is type(saved) and present is not saved
+    is_plain = type(saved).__reduce_ex__ is object.__reduce_ex__ and hasattr(saved, "__dict__")
+    if not (is_alike and is_plain) or isinstance(saved, list | dict | set | tuple):
+        return saved
+    vars(present).clear()
+    vars(present).update(vars(saved))
+    return present

@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 
 from rlmanip.envs.batch import EpisodeBatch
+from rlmanip.envs.contacts import stop_creep
 from rlmanip.envs.robot import BASE, TARGET
 from rlmanip.envs.scene import scene_spec
 
@@ -23,15 +24,21 @@ class PlainScene:
             if " on " in pair.name and spec.geom(first) and spec.geom(second):
                 friction = {"condim": pair.dim[0], "friction": pair.friction}
                 spec.add_pair(geomname1=first, geomname2=second, **friction)
+        stop_creep(spec)  # nor is it a fault that friction holds
         spec.option.timestep = min(_TIME_STEP, fast.opt.timestep)
         spec.option.integrator = fast.opt.integrator
         self.model = spec.compile()
 
-    def geom_positions(self, after_seconds: float = 0.0) -> np.ndarray:
-        """`(envs, geoms, 3)`: from the state that each env is in, after this long on its own."""
+    def geom_positions(self, after_seconds: float = 0.0, speed_up: float = 1.0) -> np.ndarray:
+        """`(envs, geoms, 3)`: from the state that each env is in, after this long on its own.
+
+        Args:
+            speed_up: a factor on the velocities at the start.
+        """
         positions = []
         for index in range(self._sim.num_envs):
             data = self._data_of(index)
+            data.qvel *= speed_up
             if after_seconds:
                 mujoco.mj_step(self.model, data, round(after_seconds / self.model.opt.timestep))
             mujoco.mj_kinematics(self.model, data)

@@ -10,6 +10,7 @@ import numpy as np
 from rlmanip.envs.batch import DEEPEST_START_OVERLAP, EpisodeBatch
 from rlmanip.envs.robot import CONTROL_PERIOD, FINGERS, PALM
 from rlmanip.envs.scene import scene_spec
+from rlmanip.envs.task import Task
 from rlmanip.envs.visual_model import VisualModel
 from rlmanip.experiment.plain_scene import PlainScene
 from rlmanip.experiment.subject import FaultError, Subject
@@ -20,6 +21,7 @@ _SHOVE, _SPIN = 0.3, 5.0  # m/s and rad/s
 _COMPARED_STEPS = 15
 _FURTHEST_APART = 0.01  # m, from where plain MuJoCo has a shape
 _DEEPEST_HELD, _HELD_STEPS = 0.008, 5  # m, and for how long
+_MOST_FALLEN = 0.05  # of the starts
 _HIGHEST_FORCE = 5000  # N
 _FINER_STEPS = 'Give the scene a shorter step, such as <option timestep="0.001"/>'
 
@@ -29,8 +31,7 @@ def starts_are_physically_sound(subject: Subject) -> None:
         for first, second, depth in batch.sim.overlaps(batch.everyone):
             if depth > DEEPEST_START_OVERLAP:
                 raise FaultError(f"{first!r} starts {1000 * depth:.0f} mm inside {second!r}")
-        _idle(batch, steps=10)
-        _check_nothing_is_in_the_table(batch)
+        _check_objects_stay_on_the_table(batch)
         for actions in np.random.default_rng(0).uniform(-1, 1, (20, 100, _ACTION_SIZE)):
             _step(batch, actions)
 
@@ -49,10 +50,13 @@ def scene_moves_as_in_plain_mujoco(subject: Subject) -> None:
             shoved += rng.uniform(-1, 1, shoved.shape) * (_SPIN if is_hinge else _SHOVE)
         batch.sim.refresh()
 
-        expected = plain.geom_positions(after_seconds=_COMPARED_STEPS * CONTROL_PERIOD)
+        seconds = _COMPARED_STEPS * CONTROL_PERIOD
+        expected, nudged = (plain.geom_positions(seconds, speed_up) for speed_up in (1, 1.05))
         _idle(batch, _COMPARED_STEPS)
+        # Tumbling is chaotic: what a slightly harder shove would also change does not count, and
+        # a few trials of each half may differ.
         gaps = np.linalg.norm(plain.geom_positions() - expected, axis=-1)
-        # Tumbling is chaotic, so a few trials of each half may differ.
+        gaps -= np.linalg.norm(nudged - expected, axis=-1)
         usual = np.quantile(np.split(gaps, 2), 0.7, axis=1).max(axis=0)
         if usual.max() > _FURTHEST_APART:
             raise FaultError(
@@ -64,8 +68,7 @@ def scene_moves_as_in_plain_mujoco(subject: Subject) -> None:
 def nothing_gives_way_to_the_gripper(subject: Subject) -> None:
     with _started(subject, 24) as batch:
         visual, target = VisualModel(batch), batch.task.object_body
-        if target and not _is_solid(batch, target):
-            raise FaultError(f"the gripper cannot touch {target!r}: give it a geom that collides")
+        _check_what_is_solid(batch.task)
         steps_held: dict[tuple[int, str, str], int] = {}
         forces: collections.deque[np.ndarray] = collections.deque(maxlen=2)
         for _ in _handle_roughly(batch, visual):
@@ -87,22 +90,44 @@ def nothing_gives_way_to_the_gripper(subject: Subject) -> None:
                 )
 
 
-def _check_nothing_is_in_the_table(batch: EpisodeBatch) -> None:
+def _check_objects_stay_on_the_table(batch: EpisodeBatch) -> None:
     model, data = batch.sim.model, VisualModel(batch).pose(0)
     centre, half_size = data.geom("table").xpos, data.model.geom("table").size
-    for joint in map(model.joint, range(model.njnt)):
-        if joint.type[0] == int(mujoco.mjtJoint.mjJNT_FREE):
-            position = batch.sim.qpos[joint.name][:, :3] - centre
-            is_within_its_edges = (np.abs(position) < half_size - 0.01)[:, :2].all(axis=1)
-            if (is_within_its_edges & (position[:, 2] < half_size[2] / 2)).any():
-                name = model.body(joint.bodyid[0]).name
-                raise FaultError(f"{name!r} falls through the table: give it a geom that collides")
+    loose = {
+        model.body(joint.bodyid[0]).name: batch.sim.qpos[joint.name][:, :3]
+        for joint in map(model.joint, range(model.njnt))
+        if joint.type[0] == int(mujoco.mjtJoint.mjJNT_FREE)
+    }
+    began_above = {name: rows[:, 2] > centre[2] + half_size[2] for name, rows in loose.items()}
+    _idle(batch, steps=10)
+    for name, position in loose.items():
+        has_fallen = began_above[name] & (position[:, 2] < centre[2] + half_size[2] / 2)
+        is_within_its_edges = (np.abs(position - centre) < half_size - 0.01)[:, :2].all(axis=1)
+        if (has_fallen & is_within_its_edges).any():
+            raise FaultError(f"{name!r} falls through the table: give it a geom that collides")
+        if has_fallen.mean() > _MOST_FALLEN:
+            raise FaultError(f"left alone, {name!r} falls off the table in {has_fallen.mean():.0%}")
 
 
-def _is_solid(batch: EpisodeBatch, body: str) -> bool:
-    """Whether any of its geoms collides with the gripper's, which are of MuJoCo's default kind."""
-    spec = scene_spec(batch.task)
-    return any((geom.contype | geom.conaffinity) & 1 for geom in spec.body(body).find_all("geom"))
+def _check_what_is_solid(task: Task) -> None:
+    spec = scene_spec(task)
+
+    def is_solid(body: mujoco.MjsBody) -> bool:
+        """To the gripper, whose geoms are of MuJoCo's default kind."""
+        return any((geom.contype | geom.conaffinity) & 1 for geom in body.find_all("geom"))
+
+    if (marker := spec.body(task.goal_body)) and is_solid(marker):
+        raise FaultError(
+            f"{marker.name!r} marks the goal, and is only drawn: give its geoms "
+            'contype="0" conaffinity="0", or a solid body another name'
+        )
+    if task.object_body:
+        excluded = [{each.bodyname1, each.bodyname2} for each in spec.excludes]
+        is_excluded = any({finger, task.object_body} in excluded for finger in FINGERS)
+        if is_excluded or not is_solid(spec.body(task.object_body)):
+            raise FaultError(
+                f"the gripper cannot touch {task.object_body!r}: let its geoms collide"
+            )
 
 
 def _deep_contacts(batch: EpisodeBatch, visual: VisualModel) -> dict[tuple[int, str, str], float]:
