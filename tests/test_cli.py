@@ -12,6 +12,8 @@ import imageio.v3 as imageio
 import minari
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from scipy import stats
 
 import rlmanip
@@ -335,6 +337,7 @@ def test_plot_replaces_only_its_own_files(name, run, tmp_path):
         ('"success_rate": 1', '"success_rate": 100', "success_rate cannot be 100"),
         ('"exp_name"', '"name"', "exp_name is missing"),
         ('"steps": 30', '"steps": null', "steps cannot be None"),
+        ('"steps": 30', '"steps": Infinity', "steps cannot be inf"),
         ('"seed": 1,', '"seed": 1,,', "line 1"),
     ],
 )
@@ -399,3 +402,30 @@ def test_output_into_a_closed_pipe_is_no_error_to_read(line):
     command = [sys.executable, "-m", "rlmanip", *line.split()]
     assert subprocess.run(command, stdout=writing, stderr=subprocess.PIPE).stderr == b""
     os.close(writing)
+
+
+@pytest.mark.parametrize("script", ["q_learning", "ppo_discrete"])
+@pytest.mark.parametrize(("own", "other"), [("4x4", "8x8"), ("8x8", "4x4")])
+def test_policy_for_other_numbered_states_is_refused(script, own, other, run):
+    flags = f"--env-id FrozenLake-v1 --total-timesteps 100 --run-dir r --env-kwargs map_name={own}"
+    run_script(script, *flags.split())
+    assert "Return" in run("eval r --episodes 2")
+    with pytest.raises(SystemExit, match=r"knows (16|64) states, and this env has"):
+        run(f"eval r --env-kwargs map_name={other}")
+
+
+@pytest.mark.parametrize("name", ["learning_curve.png", "grid.png"])
+def test_run_leaves_a_picture_of_the_users_alone(name, tmp_path):
+    (tmp_path / name).write_text("precious")
+    with pytest.raises(SystemExit, match=f"would overwrite .*{name}"):
+        run_script("q_learning", "--total-timesteps", 100, "--run-dir", tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_env_that_minari_cannot_name_is_refused_before_recording(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "sets"))
+    monkeypatch.setitem(gymnasium.registry, "ByClass-v0", EnvSpec("ByClass-v0", FrozenLakeEnv))
+    run_script("value_iteration", "--run-dir", "r")
+    with pytest.raises(SystemExit, match='entry_point="module:Class"'):
+        run("record r --env-id ByClass-v0 --minari mine/lake-v0")
+    assert not (tmp_path / "sets/mine").exists()

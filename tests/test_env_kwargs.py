@@ -104,6 +104,11 @@ def test_typed_lake_is_the_one_that_is_solved(tmp_path):
     assert result["values"][0] == pytest.approx(14 / 17, abs=1e-5)
 
 
+def test_lake_that_each_env_would_draw_anew_is_refused(tmp_path):
+    with pytest.raises(SystemExit, match="each draw another lake"):
+        run_script("value_iteration", "--run-dir", tmp_path, "--env-kwargs", "map_name=None")
+
+
 def test_second_flag_adds_to_the_first(capsys):
     flags = "--env-kwargs friction_torque=1000 --episodes 10 --env-kwargs damping=0.4"
     main(["eval", VALVE, *flags.split()])

@@ -3,6 +3,7 @@ import errno
 import importlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -21,6 +22,7 @@ from rlmanip.errors import as_command
 from rlmanip.experiment import checkpoint
 from rlmanip.experiment.flags import TorchFlags, main
 from rlmanip.experiment.run import Run
+from rlmanip.experiment.scripts import find_script, version_of
 
 FEW = {"eval_episodes": 2, "evaluations": 3, "num_envs": 4, "checkpoint_seconds": 0}
 PPO = FEW | {"total_timesteps": 600, "num_steps": 25}
@@ -186,6 +188,36 @@ def test_only_the_same_run_may_use_its_folder(flags, message, stopped, monkeypat
     monkeypatch.setattr("sys.argv", ["ppo", "--run-dir", str(stopped[0].run_dir), *flags])
     with pytest.raises(SystemExit, match=message):
         main(ppo.train, ppo.Args)
+
+
+def as_changed(stopped, folder, change):
+    """A copy of the stopped run, whose record `change` has edited."""
+    shutil.copytree(stopped[0].run_dir, folder)
+    record = json.loads((folder / "progress.json").read_text())
+    change(record)
+    (folder / "progress.json").write_text(json.dumps(record))
+    return "ppo_continuous", "--resume", "--run-dir", folder
+
+
+def test_run_of_an_edited_script_records_both_versions(stopped, tmp_path):
+    def by_an_earlier_version(record):
+        record["script"] = {"name": "ppo_continuous", "version": "earlier"}
+
+    run_script(*as_changed(stopped, tmp_path / "run", by_an_earlier_version))
+    result = json.loads((tmp_path / "run/result.json").read_text())
+    assert result["script"]["version"] == "earlier+" + version_of(find_script("ppo_continuous"))
+
+
+def test_flag_that_the_release_lacked_may_not_change_its_run(stopped, tmp_path):
+    command = as_changed(stopped, tmp_path / "run", lambda record: record["args"].pop("aids"))
+    with pytest.raises(SystemExit, match="has --aids True, not False"):
+        run_script(*command, "--no-aids")
+
+
+def test_edited_flag_in_a_record_gets_one_line(stopped, tmp_path):
+    command = as_changed(stopped, tmp_path / "run", lambda record: record["args"].update(gamma="x"))
+    with pytest.raises(SystemExit, match=r"--gamma must be .* not 'x'"):
+        run_script(*command)
 
 
 def test_resuming_a_finished_run_changes_nothing(tmp_path):

@@ -14,6 +14,7 @@ from helpers import VALVE, python
 from rlmanip.cli import main
 from rlmanip.cli.sweep import settings
 from rlmanip.errors import UsageError
+from rlmanip.experiment.scripts import find_script
 from rlmanip.experiment.sweep import _pack, _unpack, grid
 
 # Stands in for a learner: it notes how it was started, and finishes at its second try.
@@ -206,3 +207,24 @@ def test_cuda_job_asks_ray_for_a_gpu_if_there_is_one(cuda, gpus, asked, tmp_path
     with pytest.raises(SystemExit, match="enough"):
         sweep("ppo_discrete", "--ray", "auto", "--flags", f"cuda={cuda}")
     ray.remote.assert_called_once_with(num_cpus=1, num_gpus=asked)
+
+
+def test_edited_defaults_take_effect_after_a_job_that_broke_off(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source, script = find_script("value_iteration").read_text(), tmp_path / "mine.py"
+    words = ["sweep", "--scripts", str(script), "--env-ids", "FrozenLake-v1", "--seeds", "1"]
+    impatient = "make_dataclass('Own', [('max_sweeps', int, 2)], bases=(Args,))"
+    source = source.replace("    main(", "    from dataclasses import make_dataclass\n    main(")
+    script.write_text(source.replace("main(train, Args)", f"main(train, {impatient})"))
+    with pytest.raises(SystemExit, match="1 of 1 runs failed"):
+        main(words)
+    assert list(tmp_path.rglob("progress.json"))
+    script.write_text(source)
+    main(words)
+    (result,) = tmp_path.rglob("result.json")
+    assert json.loads(result.read_text())["args"]["max_sweeps"] == 200_000
+
+
+def test_sweep_over_nothing_is_refused(tmp_path):
+    with pytest.raises(SystemExit, match="at least one"):
+        main(["sweep", "--scripts", "sarsa", "--env-ids", "Taxi-v4", "--seeds"])

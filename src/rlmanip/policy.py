@@ -80,6 +80,14 @@ class Policy:
     def has_memory(self) -> bool:
         return any(kind == "elman" for kind, _ in self.layers)
 
+    @property
+    def num_states(self) -> int | None:
+        """How many numbered states it tells apart, if those are its inputs."""
+        kind, arrays = self.layers[0]
+        if kind == "lookup":
+            return len(arrays["table"])
+        return arrays["states"].size if kind == "one_hot" else None
+
     def reset(self) -> None:
         """Call at an episode's start. Only an "elman" layer has anything to forget."""
         self._memory.clear()

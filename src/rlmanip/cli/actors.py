@@ -18,6 +18,7 @@ from rlmanip.experiment.evaluation import EVALUATION_SEED
 from rlmanip.experiment.flags import check_ranges, limited
 from rlmanip.experiment.untyped_imports import check_imports_were_typed
 from rlmanip.policy import Policy, load_policy
+from rlmanip.wrappers.layers import single_space
 
 
 @dataclasses.dataclass
@@ -61,6 +62,8 @@ class Actor:
         try:
             env = making.add_sensor(env, sensor)
             act = rlmanip.expert(env) if self.expert or not policy else policy
+            if isinstance(act, Policy):
+                _check_states(act, single_space(env, "observation"))
             action = act(env.reset(seed=self.seed)[0])
             if action.shape != env.action_space.shape:
                 raise ValueError(
@@ -85,6 +88,11 @@ class Actor:
         except (OSError, ValueError) as error:
             hint = ". For its expert, add --expert" if is_id else ""
             raise UsageError(f"{error}{hint}") from None
+
+
+def _check_states(policy: Policy, space: gymnasium.Space) -> None:
+    if isinstance(space, gymnasium.spaces.Discrete) and policy.num_states not in (None, space.n):
+        raise ValueError(f"the policy knows {policy.num_states} states, and this env has {space.n}")
 
 
 def _bare(env_id: str) -> str:

@@ -130,9 +130,16 @@ def _minari_saver(flags: Record) -> Saver:
             f"--minari needs an id like valve/expert-v0, not {flags.minari!r}"
         ) from None
     check_can_make(minari.storage.get_dataset_path(flags.minari))
+    env, _ = flags.prepare()
+    try:
+        env.spec.to_json()
+    except (TypeError, ValueError):
+        raise UsageError(
+            f"Minari stores how to make {env.spec.id}, so register it with "
+            'entry_point="module:Class" and arguments that JSON can hold'
+        ) from None
 
     def save(episodes: list[Episode]) -> Path:
-        env, _ = flags.prepare()
         buffers = [
             minari.data_collector.EpisodeBuffer(
                 seed=episode.seed,

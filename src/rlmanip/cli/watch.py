@@ -13,6 +13,7 @@ from rlmanip.cli.actors import Actor
 from rlmanip.errors import UsageError, one_line
 from rlmanip.experiment.files import check_can_make, write_new
 from rlmanip.experiment.flags import limited
+from rlmanip.experiment.stopping import Stopped, StopSignals
 from rlmanip.experiment.video import episode_frames, write_video
 
 
@@ -46,12 +47,14 @@ def video(flags: OmitArgPrefixes[Video]) -> None:
     if path.suffix.lower() not in (".mp4", ".gif"):
         raise UsageError(f"--out must end in .mp4 or .gif, not {path.name!r}")
     env, act = flags.prepare(render_mode="rgb_array")
-    with env:
+    with env, StopSignals():
         seeds = range(flags.seed, flags.seed + flags.episodes)
         frames = itertools.chain.from_iterable(episode_frames(act, env, seed) for seed in seeds)
         fps = env.metadata.get("render_fps", 30)
         try:
             path = write_new(path, lambda to: write_video(frames, fps, to))
+        except Stopped as stop:
+            raise SystemExit(128 + stop.number) from None
         except (ImportError, RuntimeError, gymnasium.error.Error) as error:
             raise UsageError(f"cannot render this env: {one_line(error)}") from None
     print(f"Saved {path}")

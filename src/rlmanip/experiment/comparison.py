@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rlmanip.errors import UsageError
-from rlmanip.experiment.folder import FREE_FLAGS, PROGRESS, RESULT, read_record
+from rlmanip.experiment.folder import ADDED_FLAGS, FREE_FLAGS, PROGRESS, RESULT, read_record
 
 RESAMPLES, POINTS = 2000, 200
 _NO_DIFFERENCE = FREE_FLAGS | {"seed", "env_id", "evaluations", "eval_episodes"}
-_ADDED_FLAGS = {"aids": True, "goal_inputs": None}  # as they were before they could be set
 _NAMED_FIRST = ("script", "aids", "reward", "curriculum")
 Result = dict[str, Any]
 
@@ -92,9 +91,11 @@ def compare(runs: list[Result], x: str, y: str | None, group_by: Sequence[str]) 
         telling = names or _telling_flags(of_env)
         groups: dict[str, list[Result]] = collections.defaultdict(list)
         for run in of_env:
-            group = groups[_label(run, telling)]
-            if not any(_is_same_run(run, other) for other in group):
-                group.append(run)
+            label = _label(run, telling)
+            if any(_is_same_run(run, other) for other in groups[label]):
+                print(f"Left out of {label}: a repeat of seed {run['seed']}", file=sys.stderr)
+            else:
+                groups[label].append(run)
         curves += [_average(env_id, label, metric, x, group) for label, group in groups.items()]
     return curves
 
@@ -124,7 +125,7 @@ def _setting(run: Result) -> dict[str, Any]:
     return {
         "script": flags.pop("exp_name"),
         **arguments,
-        **_ADDED_FLAGS,
+        **ADDED_FLAGS,
         **flags,
         "version": version,
     }

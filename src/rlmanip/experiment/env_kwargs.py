@@ -11,7 +11,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from rlmanip.errors import UsageError
 from rlmanip.experiment import making
-from rlmanip.experiment.lakes import read_lake
+from rlmanip.experiment.lakes import is_lake, read_lake
 from rlmanip.experiment.words import gather, literal, split_outside_brackets
 
 FLAG = "--env-kwargs"
@@ -59,8 +59,7 @@ def fit_to_env(env_id: str, typed: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     kinds = _kinds(env_id, typed)
     fitted = {key: _as_kind(key, value, kinds.get(key)) for key, value in typed.items()}
-    is_lake = str(making.find_spec(env_id).entry_point).endswith(":FrozenLakeEnv")
-    if is_lake and fitted.get("desc") is not None:
+    if is_lake(making.find_spec(env_id)) and fitted.get("desc") is not None:
         if fitted.get("map_name") is not None:
             raise UsageError("give a lake as desc or as map_name, not as both")
         fitted["desc"] = read_lake(fitted["desc"])

@@ -133,10 +133,12 @@ def main(train: Callable[[Flags], object], flags: type[Flags]) -> None:
 def check_ranges(args: Any) -> None:
     for field in dataclasses.fields(args):
         value, limits = getattr(args, field.name), field.metadata.get("range")
-        if limits and value is not None and not limits[0] <= value <= limits[1]:
+        if not limits or value is None:
+            continue
+        if not (isinstance(value, int | float) and limits[0] <= value <= limits[1]):
             most = "" if limits[1] == sys.float_info.max else f" and at most {limits[1]}"
             flag = "--" + field.name.replace("_", "-")
-            raise UsageError(f"{flag} must be at least {limits[0]}{most}, not {value}")
+            raise UsageError(f"{flag} must be at least {limits[0]}{most}, not {value!r}")
 
 
 def _with_saved_flags(typed: Flags, words: list[str]) -> Flags:

@@ -16,6 +16,7 @@ from rlmanip.registration import upgrade_env_kwargs
 
 FORMAT_VERSION = 1
 RESULT, PROGRESS, CHECKPOINT = "result.json", "progress.json", "checkpoint.safetensors"
+LEARNING_CURVE, GRID = "learning_curve.png", "grid.png"
 LOCK = ".lock"
 _RUN_FILES = (RESULT, PROGRESS, CHECKPOINT, "policy.safetensors", "events.out.*")
 _LOCK_PATIENCE = 3  # seconds, in which a run that was just told to stop has stopped
@@ -23,9 +24,10 @@ _LOCK_PATIENCE = 3  # seconds, in which a run that was just told to stop has sto
 FREE_FLAGS = {"run_dir", "resume", "checkpoint_seconds", "threads", "cuda", "capture_video"}
 FREE_FLAGS |= {"save_model", "upload_model", "hf_entity"}
 FREE_FLAGS |= {"track", "wandb_project_name", "wandb_entity"}
+ADDED_FLAGS = {"aids": True, "goal_inputs": None}  # as they were before they could be set
 
 # What a record's entries must be. A range stands for a number within it.
-_NUMBER, _COUNT, _SHARE = (-math.inf, math.inf), (0, math.inf), (0, 1)
+_NUMBER, _COUNT, _SHARE = (-math.inf, math.inf), (0, sys.float_info.max), (0, 1)
 _ANY_RECORD = {"env_id": str, "seed": int, "args": dict, "curve": list}
 _ARGS = {"exp_name": str, "env_kwargs": dict}
 _SCORES = {"success_rate": _SHARE, "mean_return": _NUMBER}
@@ -65,8 +67,9 @@ def run_to_resume(run_dir: Path | None) -> dict[str, Any]:
 
 
 def check_same_flags(config: Mapping[str, Any], record: Mapping[str, Any]) -> None:
+    flags = ADDED_FLAGS | record["args"]
     for flag, value in config.items():
-        if flag not in FREE_FLAGS and value != (saved := record["args"].get(flag, value)):
+        if flag not in FREE_FLAGS and value != (saved := flags.get(flag, value)):
             raise UsageError(
                 f"the run in {config['run_dir']} has --{flag.replace('_', '-')} {saved}, not "
                 f"{value}: it can only be resumed with its own flags"
@@ -76,6 +79,9 @@ def check_same_flags(config: Mapping[str, Any], record: Mapping[str, Any]) -> No
 def check_holds_no_run(folder: Path) -> None:
     if any(any(folder.glob(pattern)) for pattern in _RUN_FILES):
         raise UsageError(f"{folder} already holds a run; give another --run-dir, or --resume it")
+    for path in (folder / LEARNING_CURVE, folder / GRID):
+        if path.exists():
+            raise UsageError(f"a run would overwrite {path}: move it, or give another --run-dir")
 
 
 def tidy(folder: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from rlmanip.errors import UsageError
-from rlmanip.experiment.folder import CHECKPOINT, PROGRESS, RESULT, locked, plain
+from rlmanip.experiment.folder import PROGRESS, RESULT, locked, plain
 from rlmanip.experiment.scripts import version_of
 
 LOG = "log.txt"
@@ -29,7 +29,7 @@ class Script(NamedTuple):
         version = version_of(path)
         marked = f"{path.stem}-{version}"
         holds_other_work = any(
-            note.read_text() != version and _has_work(note.parent)
+            note.read_text() != version and _holds_a_run(note.parent)
             for note in (root / path.stem).glob(f"*/*/*/{VERSION}")
         )
         is_apart = holds_other_work or (root / marked).exists()
@@ -68,7 +68,7 @@ def run(job: Job, folder: Path, threads: int, lifeline: IO[bytes] | int) -> None
             raise UsageError(f"{job.script.path} was edited while the sweep ran")
         command = [sys.executable, str(job.script.path), f"--env-id={job.env_id}"]
         command += [f"--seed={job.seed}", f"--run-dir={folder}", f"--threads={threads}"]
-        command += ["--resume"] * any((folder / name).exists() for name in (PROGRESS, RESULT))
+        command += ["--resume"] * _holds_a_run(folder)
         quiet = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"TQDM_MININTERVAL": "30"}
         (folder / VERSION).write_text(job.script.version)
         (folder / UNFINISHED).touch()
@@ -85,5 +85,5 @@ def run(job: Job, folder: Path, threads: int, lifeline: IO[bytes] | int) -> None
             (folder / UNFINISHED).unlink()
 
 
-def _has_work(folder: Path) -> bool:
-    return (folder / RESULT).exists() or (folder / CHECKPOINT).exists()
+def _holds_a_run(folder: Path) -> bool:
+    return (folder / RESULT).exists() or (folder / PROGRESS).exists()

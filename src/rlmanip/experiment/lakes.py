@@ -1,8 +1,23 @@
 """Reads a FrozenLake map as people type it. Gymnasium would take any stray character for ice."""
 
 import re
+from collections.abc import Mapping
+
+from gymnasium.envs.registration import EnvSpec
 
 from rlmanip.errors import UsageError
+
+
+def is_lake(spec: EnvSpec) -> bool:
+    return str(spec.entry_point).endswith(":FrozenLakeEnv")
+
+
+def check_is_one_lake(arguments: Mapping[str, object]) -> None:
+    if arguments.get("desc") is None and arguments.get("map_name", "4x4") is None:
+        raise UsageError(
+            "without a map_name, training and evaluation would each draw another lake. "
+            "Give one as desc, such as from Gymnasium's generate_random_map"
+        )
 
 
 def read_lake(desc: object) -> list[str]:

@@ -17,6 +17,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlmanip.errors import UsageError, one_line
+from rlmanip.experiment.lakes import check_is_one_lake, is_lake
 from rlmanip.experiment.replaying import Replaying
 from rlmanip.registration import VECTOR_ENTRY_POINT
 from rlmanip.wrappers import single, vector
@@ -28,6 +29,7 @@ ActionKind = Literal["continuous", "discrete", "any"]
 _STOCK_FETCH = re.compile(r"(Fetch(?:Reach|Push|Slide|PickAndPlace)(?:Dense)?)-v\d")
 _TOY_TEXT = ("frozen_lake:FrozenLakeEnv", "cliffwalking:CliffWalkingEnv", "taxi:TaxiEnv")
 _BEYOND_THE_TABLE = ("fickle_passenger", "render_mode")
+_BAD_ARGUMENT_ERRORS = (AssertionError, IndexError, TypeError, ValueError)
 _REWARDS = {
     "sparse": vector.SparseReward,
     "dense": vector.DenseReward,
@@ -106,6 +108,8 @@ def make_plain(
     training need not, and are faster for it.
     """
     spec, mode = find_spec(env_id), {"autoreset_mode": AutoresetMode.SAME_STEP}
+    if is_lake(spec):
+        check_is_one_lake({**spec.kwargs, **env_kwargs})
     with explained(spec):
         if task_name(env_id):
             return gymnasium.make_vec(spec, num_envs, **{**env_kwargs, **mode}, num_threads=threads)
@@ -126,9 +130,9 @@ def make_single(env_id: str, env_kwargs: Mapping[str, Any]) -> gymnasium.Env:
 def explained(spec: EnvSpec) -> Iterator[None]:
     try:
         yield
-    except LookupError as error:
+    except KeyError as error:
         raise UsageError(f"cannot make {spec.id}: it knows no {error}") from None
-    except (AssertionError, ImportError, TypeError, ValueError, gymnasium.error.Error) as error:
+    except (*_BAD_ARGUMENT_ERRORS, ImportError, gymnasium.error.Error) as error:
         stock = _STOCK_FETCH.fullmatch(spec.id)
         if stock and isinstance(error, AssertionError):
             reason = "the stock Fetch envs fail an assertion on MuJoCo 3.12 and newer"

@@ -24,7 +24,7 @@ from rlmanip.experiment.evaluation import (
 )
 from rlmanip.experiment.files import write_atomically
 from rlmanip.experiment.flags import RunFlags, TorchFlags
-from rlmanip.experiment.folder import CHECKPOINT
+from rlmanip.experiment.folder import CHECKPOINT, LEARNING_CURVE
 from rlmanip.experiment.logs import Logs
 from rlmanip.experiment.plots import plot_learning_curve
 from rlmanip.experiment.run_folder import RunFolder
@@ -170,7 +170,7 @@ class Run(contextlib.ExitStack):
             **self._details,
         }
         if self._total_steps:
-            picture = self.directory / "learning_curve.png"
+            picture = self.directory / LEARNING_CURVE
             write_atomically(picture, lambda to: plot_learning_curve(result, to))
         self._is_between_rounds = False  # a finished run needs no checkpoint
         self._folder.write_result(result)

@@ -48,6 +48,8 @@ class RunFolder:
             held.enter_context(folder.locked(self.path))
         if not args.resume:  # again: another process may have had the folder until now
             folder.check_holds_no_run(self.path)
+        if (self.path / folder.CHECKPOINT).exists():
+            self._note_edit(record)
 
     @property
     def has_finished(self) -> bool:
@@ -86,6 +88,12 @@ class RunFolder:
             services.upload(self._repository, self.path)
             self.write_result(folder.run_to_resume(self.path) | {"uploaded_to": self._repository})
             print(f"Uploaded to {self._repository}")
+
+    def _note_edit(self, record: Mapping[str, Any]) -> None:
+        versions = scripts.versions_after_resuming(record, self._script["version"])
+        if versions != self._script["version"]:
+            print(f"The script has changed since this run began. Its version is {versions}.")
+        self._script["version"] = versions
 
 
 def _versions() -> dict[str, str]:

@@ -41,13 +41,25 @@ def describe(flags: type) -> dict[str, str | None]:
     return {"name": Path(file).stem, "version": version_of(Path(file))}
 
 
+def versions_after_resuming(record: Mapping[str, Any], version: str | None) -> str | None:
+    """All versions that have had a part in a run, such as 12ff35b5+bd2ba4d9."""
+    earlier = record.get("script", {}).get("version")
+    if version in (None, _latest_version(record)):
+        return earlier
+    return f"{earlier or 'unknown'}+{version}"
+
+
 def check_made(record: Mapping[str, Any], flags: type) -> None:
     """That this record's run is by the script with these flags: as it is, renamed or edited."""
     own, name = describe(flags), record["args"]["exp_name"]
     if "script" in record:
         name = record["script"]["name"]
-        is_own = name == own["name"] or record["script"]["version"] == own["version"]
+        is_own = name == own["name"] or _latest_version(record) == own["version"]
     else:  # 0.1.0 kept only --exp-name, which is the script's name unless it was given
         is_own = name == own["name"] or name not in baselines()
     if not is_own or record["args"].keys() - {field.name for field in dataclasses.fields(flags)}:
         raise UsageError(f"this run was made by another script, {name}: resume it with that one")
+
+
+def _latest_version(record: Mapping[str, Any]) -> str:
+    return (record.get("script", {}).get("version") or "").rpartition("+")[2]

@@ -30,7 +30,10 @@ def grid(
     root: Path,
 ) -> list[Job]:
     """A job for every combination, the first seed of each before any second one."""
-    if len(scripts) * len(env_ids) * len(settings) * len(seeds) > MOST_JOBS:
+    count = len(scripts) * len(env_ids) * len(settings) * len(seeds)
+    if not count:
+        raise UsageError("give at least one script, one env id and one seed")
+    if count > MOST_JOBS:
         raise UsageError(f"that makes over {MOST_JOBS:,} jobs")
     found = [Script.in_sweep(find_script(name), root) for name in scripts]
     if len({script.path for script in found}) > len({script.path.stem for script in found}):

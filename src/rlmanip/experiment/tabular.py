@@ -9,6 +9,7 @@ from gymnasium.vector import VectorEnv
 
 from rlmanip.errors import UsageError, check_finite
 from rlmanip.experiment.flags import RunFlags
+from rlmanip.experiment.folder import GRID
 from rlmanip.experiment.grids import Grid
 from rlmanip.experiment.making import check_kind, find_spec, has_table, make_plain, task_name
 from rlmanip.experiment.run import Run
@@ -70,7 +71,7 @@ class TabularRun(Run):
         self._details = {"values": values.tolist(), "policy": policy.tolist()}
         check_finite(actor, "the table's values")
         title = f"{self._args.exp_name} on {self._args.env_id}"
-        self._grid.draw(values, policy, title, self.directory / "grid.png")
+        self._grid.draw(values, policy, title, self.directory / GRID)
         result = super().finish(actor)
         print(f"\n{self._grid.text(values, policy)}")
         return result
