@@ -429,3 +429,11 @@ def test_env_that_minari_cannot_name_is_refused_before_recording(run, tmp_path, 
     with pytest.raises(SystemExit, match='entry_point="module:Class"'):
         run("record r --env-id ByClass-v0 --minari mine/lake-v0")
     assert not (tmp_path / "sets/mine").exists()
+
+
+def test_gif_keeps_the_colour_of_the_small_goal_marker(run):
+    run(f"video {VALVE} --episodes 1 --seed 0 --env-kwargs max_episode_steps=1")
+    with gymnasium.make(VALVE, render_mode="rgb_array") as env:
+        env.reset(seed=0)
+        drawn = env.render().astype(int)
+    assert np.abs(imageio.imread("video.gif", index=0)[..., :3] - drawn).max() < 40

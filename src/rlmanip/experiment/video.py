@@ -28,7 +28,9 @@ def episode_frames(policy: Callable[[Any], Any], env: gymnasium.Env, seed: int) 
 def write_video(frames: Iterable[Any], fps: float, path: Path) -> None:
     """As a GIF or an MP4, by the suffix. Raises `OSError` unless the file is whole."""
     if path.suffix.lower() == ".gif":
-        pictures = map(Image.fromarray, frames)
+        # The default palette drops rare colours, such as the goal marker's.
+        octree = Image.Quantize.FASTOCTREE
+        pictures = (Image.fromarray(frame).quantize(method=octree) for frame in frames)
         next(pictures).save(
             path, save_all=True, append_images=pictures, duration=1000 / fps, loop=0
         )
