@@ -20,7 +20,7 @@ from rlmanip.errors import UsageError, import_extra, one_line
 from rlmanip.experiment.episodes import Columns, Episode, play_episodes
 from rlmanip.experiment.files import check_can_make, write_new
 from rlmanip.experiment.flags import check_ranges, limited
-from rlmanip.experiment.stopping import Stopped, StopSignals
+from rlmanip.experiment.stopping import StopSignals
 
 FORMAT_VERSION = 1
 _DEFAULT_FILE = Path("demonstrations.npz")
@@ -61,8 +61,6 @@ def record(flags: OmitArgPrefixes[Record]) -> None:
         try:
             first = itertools.islice(wanted, flags.episodes)
             kept.extend(tqdm(first, total=flags.episodes, unit="episode"))
-        except Stopped as stop:
-            raise SystemExit(128 + stop.number) from None
         finally:  # however it has ended, the finished episodes are saved
             signals.ignore()
             if kept:

@@ -76,9 +76,9 @@ def sweep(
                 print(f"{next(numbers)} {folder}: {score}", flush=True)
                 if not is_done:
                     failures.append(f"{folder}: {obstacle}" if obstacle else _end_of_log(folder))
-    except Stopped as stop:
+    except Stopped:
         print("Stopped. Run the same command again to go on.", file=sys.stderr)
-        sys.exit(128 + stop.number)
+        raise
     for failure in failures:
         print(f"\n{failure}", file=sys.stderr)
     if failures:

@@ -13,7 +13,7 @@ from rlmanip.cli.actors import Actor
 from rlmanip.errors import UsageError, one_line
 from rlmanip.experiment.files import check_can_make, write_new
 from rlmanip.experiment.flags import limited
-from rlmanip.experiment.stopping import Stopped, StopSignals
+from rlmanip.experiment.stopping import StopSignals
 from rlmanip.experiment.video import episode_frames, write_video
 
 
@@ -53,8 +53,6 @@ def video(flags: OmitArgPrefixes[Video]) -> None:
         fps = env.metadata.get("render_fps", 30)
         try:
             path = write_new(path, lambda to: write_video(frames, fps, to))
-        except Stopped as stop:
-            raise SystemExit(128 + stop.number) from None
         except (ImportError, RuntimeError, gymnasium.error.Error) as error:
             raise UsageError(f"cannot render this env: {one_line(error)}") from None
     print(f"Saved {path}")

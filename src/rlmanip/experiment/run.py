@@ -231,7 +231,6 @@ class Run(contextlib.ExitStack):
             self._save_checkpoint()
         self._bar.close()
         print(f"Stopped. To go on: {self._folder.resume_flags}")
-        sys.exit(128 + stop.number)
 
     def _record(self) -> dict[str, Any]:
         return self._folder.record({"aids": list(self._aids.values()), "curve": self._curve})

@@ -8,10 +8,10 @@ from typing import Any
 
 from rlmanip.errors import UsageError, import_extra, one_line
 from rlmanip.experiment.flags import RunFlags
-from rlmanip.experiment.folder import RESULT
+from rlmanip.experiment.folder import LEARNING_CURVE, RESULT
 from rlmanip.policy import FILE_NAME
 
-_UPLOADED_FILES = [FILE_NAME, RESULT, "learning_curve.png", "videos/*"]
+_UPLOADED_FILES = [FILE_NAME, RESULT, LEARNING_CURVE, "videos/*"]
 _LONGEST_NAME = 96  # of a repository
 
 

@@ -8,9 +8,11 @@ from typing import Any, Self
 GRACE = 1.5  # seconds for a round of learning to end in, so that its state can be saved
 
 
-class Stopped(BaseException):
+class Stopped(SystemExit):
+    """Ends the program with the status that a shell gives to this signal."""
+
     def __init__(self, number: int):
-        self.number = number
+        super().__init__(128 + number)
 
 
 class StopSignals:
