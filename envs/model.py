@@ -41,6 +41,11 @@ def reference_model(task: Task) -> tuple[mujoco.MjModel, Arm]:
             f"physics='reference' is for the four stock tasks; {type(task).__name__} has no "
             "stock counterpart, so use physics='fast'"
         )
+    if task.has_own_arm and (task.arm.force_limit, task.arm.grip_force) != (None, STOCK_GRIP_FORCE):
+        raise ValueError(
+            "physics='reference' has the stock arm's strength: use physics='fast', or an Arm with "
+            f"force_limit=None and grip_force={STOCK_GRIP_FORCE:g}"
+        )
     spec = _simulated_spec(task)
     # With moving fingers, stock aims from where the gripper was one substep ago.
     lead = -0.002 if task.arm.moves_fingers else 0.0

@@ -87,6 +87,10 @@ class Task(ABC):
     def arm(self) -> Arm:
         return Arm()
 
+    @property
+    def has_own_arm(self) -> bool:
+        return self._overrides("arm")
+
     @cached_property
     def has_built_in_scene(self) -> bool:
         """Only such a scene has physics that is fitted to it. See `contacts.py`."""

@@ -13,6 +13,7 @@ import pytest
 import rlmanip
 from helpers import assert_same, part
 from rlmanip.cli import main
+from rlmanip.envs.model import reference_model
 from rlmanip.envs.tasks.pick_and_place import PickAndPlace
 from rlmanip.envs.tasks.push import Push
 from rlmanip.envs.tasks.reach import Reach
@@ -347,3 +348,17 @@ def test_check_passes_a_rope_although_it_is_chaotic():
     link = '<geom type="capsule" size="0.006" fromto="0 0 0 0.03 0 0" mass="0.01"/>'
     rope = f'<body pos="0.03 0 0"><joint type="ball" damping="0.0005"/>{link}' * 4 + "</body>" * 4
     main(["check", task_id(FREE.format(0.406, link + rope))])
+
+
+class Gentle(PickAndPlace):
+    arm = rlmanip.Arm(force_limit=20)
+
+
+class AsStrongAsStock(PickAndPlace):
+    arm = STOCK_ARM
+
+
+def test_reference_physics_refuses_a_strength_that_it_would_ignore():
+    reference_model(AsStrongAsStock())
+    with pytest.raises(ValueError, match="has the stock arm's strength"):
+        reference_model(Gentle())
