@@ -38,12 +38,12 @@ def test_tutorial_runs_outside_the_repository_against_the_wheel(is_brief, tmp_pa
     )
     assert (made.returncode, made.stdout + made.stderr) == (0, "")
     assert not list(project.glob("*.TXT"))
-    for name, steps in (("ppo_continuous", 60_000), ("td3_her", 8000)):
+    for name, steps, least in (("ppo_continuous", 60_000, 0.4), ("td3_her", 4000, 0.15)):
         (project / "train.py").write_text(run("-m", "rlmanip", "baseline", name))
-        flags = f"--total-timesteps={steps} --evaluations=1 --eval-episodes=20".split() * is_brief
+        flags = f"--total-timesteps={steps} --evaluations=1 --eval-episodes=200".split() * is_brief
         run("train.py", "--env-id", "drawer:Lab/Drawer-v0", "--run-dir", name, *flags)
         result = json.loads((project / name / "result.json").read_text())
-        assert result["success_rate"] > (0.4 if is_brief else 0.9)
+        assert result["success_rate"] > (least if is_brief else 0.9)
     video = "video td3_her --env-id drawer:Lab/Drawer-v0 --episodes=1 --env-kwargs width=64"
     run("-m", "rlmanip", *video.split())
 

@@ -19,7 +19,7 @@ DEPTH_LIMITS = {
     "object into robot's body": (5, 5),
     "floor into object": (40, 5),
 }
-HANDWHEEL_LIMITS = {"gripper into valve": (25, 20)}  # fingers can wedge between its spokes
+HANDWHEEL_LIMITS = {"gripper into valve": (25, 12)}  # fingers can wedge between its spokes
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -37,6 +37,11 @@ def test_penetration_is_bounded(task):
     assert "gripper into table" in depths
     for contact, depth in depths.items():  # one that is not listed may not happen at all
         assert np.all(depth <= limits.get(contact, 0)), (contact, depth)
+
+
+def test_handwheel_keeps_the_general_limit_in_256_envs():
+    depth = measure.penetrations("ValveMultiTurn", num_envs=256)["gripper into valve"]
+    assert np.all(depth <= DEPTH_LIMITS["gripper into valve"])
 
 
 @pytest.mark.parametrize("task", TASKS[1:])

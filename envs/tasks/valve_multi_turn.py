@@ -15,6 +15,7 @@ from rlmanip.envs.validation import check_number
 
 QUARTER = np.pi / 2
 _RIM_PIECES = 12
+_LIGHT_LOAD = 0.2  # up to this, the expert needs no extra push, which can wedge its fingers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +102,9 @@ class ValveMultiTurn(Valve):
         push = np.clip(0.8 * to_turn + 0.1 * np.sign(to_turn), -0.7, 0.7)
         push *= np.abs(to_turn) > 0.4 * self.tolerance
         tangent = sine_and_cosine(bearing) * (-1, 1)
-        against_friction = min(self._load(self._crank), 1) * np.sign(push) * tangent
+        load = self._load(self._crank)
+        effort = min(load, 1) if load > _LIGHT_LOAD else 0.0
+        against_friction = effort * np.sign(push) * tangent
         across = np.where(
             is_inside,
             way_to(bearing + push) + 0.04 * against_friction,
