@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rlmanip.experiment.flags import limited, main, with_defaults
-from rlmanip.experiment.tabular import TabularRun, env_kind, times_seen
-from rlmanip.experiment.tabular_flags import TabularFlags
+from rlmanip.tabular.flags import TabularFlags
+from rlmanip.tabular.run import TabularRun, env_kind, times_seen
+from rlmanip.training.flags import limited, main, with_defaults
 
 
 @dataclass

@@ -12,10 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlmanip.experiment.flags import TorchFlags, limited, main, with_defaults
-from rlmanip.experiment.making import task_name
-from rlmanip.experiment.networks import mlp, start_torch
-from rlmanip.experiment.run import Run
+from rlmanip.training.envs import task_name
+from rlmanip.training.flags import TorchFlags, limited, main, with_defaults
+from rlmanip.training.networks import mlp, start_torch
+from rlmanip.training.run import Run
 
 
 @dataclass

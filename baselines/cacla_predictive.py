@@ -13,9 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlmanip.experiment.flags import TorchFlags, limited, main, with_defaults
-from rlmanip.experiment.networks import mlp, start_torch
-from rlmanip.experiment.run import Run
+from rlmanip.training.flags import TorchFlags, limited, main, with_defaults
+from rlmanip.training.networks import mlp, start_torch
+from rlmanip.training.run import Run
 
 WINDOW = 30  # steps from an episode's start, through which the predictor is trained
 MEMORY = 1000  # episodes

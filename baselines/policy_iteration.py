@@ -12,9 +12,9 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from rlmanip.errors import UsageError
-from rlmanip.experiment.flags import limited, main
-from rlmanip.experiment.model import Model
-from rlmanip.experiment.planning import PlannerFlags, PlanningRun
+from rlmanip.tabular.planning import PlannerFlags, PlanningRun
+from rlmanip.training.flags import limited, main
+from rlmanip.training.transition_model import Model
 
 # At gamma 1, the equations of a policy that never ends have no single solution. A hair below,
 # they do: 0 if it earns nothing, and a huge loss if it pays at every step.

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from rlmanip.errors import UsageError
-from rlmanip.experiment.flags import TorchFlags, limited, main, with_defaults
-from rlmanip.experiment.networks import mlp, start_torch
-from rlmanip.experiment.run import Run
-from rlmanip.experiment.training_envs import TrainingEnvs
+from rlmanip.training.flags import TorchFlags, limited, main, with_defaults
+from rlmanip.training.networks import mlp, start_torch
+from rlmanip.training.run import Run
+from rlmanip.training.training_envs import TrainingEnvs
 
 
 @dataclass

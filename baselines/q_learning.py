@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rlmanip.experiment.flags import main, with_defaults
-from rlmanip.experiment.tabular import TabularRun, env_kind, times_seen
-from rlmanip.experiment.tabular_flags import ActionValueFlags
+from rlmanip.tabular.flags import ActionValueFlags
+from rlmanip.tabular.run import TabularRun, env_kind, times_seen
+from rlmanip.training.flags import main, with_defaults
 
 
 @dataclass

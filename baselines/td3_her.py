@@ -14,11 +14,11 @@ import torch
 from torch import Tensor, nn
 
 from rlmanip.errors import UsageError
-from rlmanip.experiment.flags import TorchFlags, has_default_reward, limited, main, with_defaults
-from rlmanip.experiment.making import task_name, time_limit_of
-from rlmanip.experiment.networks import has_fast_bfloat16, mlp, start_torch
-from rlmanip.experiment.run import Run
-from rlmanip.experiment.training_envs import TrainingEnvs
+from rlmanip.training.envs import task_name, time_limit_of
+from rlmanip.training.flags import TorchFlags, has_default_reward, limited, main, with_defaults
+from rlmanip.training.networks import has_fast_bfloat16, mlp, start_torch
+from rlmanip.training.run import Run
+from rlmanip.training.training_envs import TrainingEnvs
 from rlmanip.wrappers import HerReplayBuffer
 from rlmanip.wrappers.layers import outermost
 from rlmanip.wrappers.relabelling import Transitions

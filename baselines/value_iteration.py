@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rlmanip.experiment.flags import main
-from rlmanip.experiment.model import Model
-from rlmanip.experiment.planning import PlannerFlags, PlanningRun
+from rlmanip.tabular.planning import PlannerFlags, PlanningRun
+from rlmanip.training.flags import main
+from rlmanip.training.transition_model import Model
 
 ROUNDING = 1e-13  # values that differ by less than this share count as equal
 

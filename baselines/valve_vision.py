@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlmanip.experiment.flags import TorchFlags, limited, main, with_defaults
-from rlmanip.experiment.networks import has_fast_bfloat16, start_torch
-from rlmanip.experiment.vision_run import VisionRun
+from rlmanip.training.flags import TorchFlags, limited, main, with_defaults
+from rlmanip.training.networks import has_fast_bfloat16, start_torch
+from rlmanip.training.vision_run import VisionRun
 from rlmanip.vision import as_valve_observation, estimator_inputs
 
 

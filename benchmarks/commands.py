@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
-from rlmanip.experiment.scripts import baselines
+from rlmanip.training.scripts import baselines
 from tables import print_table
 
 VALVE = "RLManip/FetchValve-v0"

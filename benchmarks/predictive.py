@@ -10,7 +10,7 @@ import numpy as np
 import tyro
 
 import rlmanip
-from rlmanip.experiment.evaluation import EVALUATION_SEED
+from rlmanip.training.evaluation import EVALUATION_SEED
 from rlmanip.wrappers import DelayedSensor
 from runs import CORES, Result, train
 from tables import print_table

@@ -15,8 +15,8 @@ import tyro
 from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from rlmanip.experiment.model import Model, ModelEnvs
-from rlmanip.experiment.scripts import baselines
+from rlmanip.training.scripts import baselines
+from rlmanip.training.transition_model import Model, ModelEnvs
 from runs import CORES, Result, finals, first_at, train
 from tables import print_table
 

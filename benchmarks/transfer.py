@@ -12,7 +12,7 @@ import gymnasium
 import tyro
 
 import rlmanip
-from rlmanip.experiment.evaluation import evaluate
+from rlmanip.training.evaluation import evaluate
 from runs import CORES, train
 from stock import TASKS, make_stock
 from tables import print_table

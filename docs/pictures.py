@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 import rlmanip
-from rlmanip.experiment.video import episode_frames
+from rlmanip.training.video import episode_frames
 
 IMAGES = Path(__file__).parent / "images"
 

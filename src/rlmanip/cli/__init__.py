@@ -7,9 +7,9 @@ import sys
 import tyro
 
 from rlmanip.errors import command_line, missing_extra
-from rlmanip.experiment.env_kwargs import with_one_env_kwargs
-from rlmanip.experiment.untyped_imports import UntypedImportError
-from rlmanip.experiment.words import join_repeats
+from rlmanip.training.argv import join_repeats
+from rlmanip.training.env_kwargs import with_one_env_kwargs
+from rlmanip.training.trusted_imports import UntypedImportError
 
 _LIST_FLAGS = ("--scripts", "--env-ids", "--seeds", "--flags", "--group-by")
 COMMANDS = {

@@ -7,9 +7,9 @@ from pathlib import Path
 import gymnasium
 from gymnasium import spaces
 
-from rlmanip.experiment.files import check_can_make, write_new
-from rlmanip.experiment.scripts import find_script
-from rlmanip.experiment.tables import markdown_table
+from rlmanip.analysis.tables import markdown_table
+from rlmanip.files import check_can_make, write_new
+from rlmanip.training.scripts import find_script
 
 
 def list_envs() -> None:

@@ -12,12 +12,12 @@ from tyro.conf import Positional
 
 import rlmanip
 from rlmanip.errors import UsageError, one_line
-from rlmanip.experiment import making
-from rlmanip.experiment.env_kwargs import EnvKwargs, fit_to_env
-from rlmanip.experiment.evaluation import EVALUATION_SEED
-from rlmanip.experiment.flags import check_ranges, limited
-from rlmanip.experiment.untyped_imports import check_imports_were_typed
 from rlmanip.policy import Policy, load_policy
+from rlmanip.training import envs as making
+from rlmanip.training.env_kwargs import EnvKwargs, fit_to_env
+from rlmanip.training.evaluation import EVALUATION_SEED
+from rlmanip.training.flags import check_ranges, limited
+from rlmanip.training.trusted_imports import check_imports_were_typed
 from rlmanip.wrappers.layers import single_space
 
 

@@ -2,8 +2,8 @@
 
 import sys
 
-from rlmanip.experiment.audit import audit
-from rlmanip.experiment.env_kwargs import EnvKwargs, fit_to_env
+from rlmanip.analysis.env_checks import audit
+from rlmanip.training.env_kwargs import EnvKwargs, fit_to_env
 
 
 def check(env_id: str, /, env_kwargs: EnvKwargs = {}) -> None:  # noqa: B006

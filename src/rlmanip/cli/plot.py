@@ -6,11 +6,11 @@ import math
 from pathlib import Path
 from typing import Literal
 
+from rlmanip.analysis.comparison import compare, find_runs, summarise
+from rlmanip.analysis.plots import plot_comparison
+from rlmanip.analysis.tables import markdown_table
 from rlmanip.errors import UsageError
-from rlmanip.experiment.comparison import compare, find_runs, summarise
-from rlmanip.experiment.files import write_atomically
-from rlmanip.experiment.plots import plot_comparison
-from rlmanip.experiment.tables import markdown_table
+from rlmanip.files import write_atomically
 
 _MAKER = "rlmanip plot"
 # What shows that each file is one that this command made, and may replace.

@@ -15,12 +15,12 @@ from gymnasium import spaces
 from tqdm import tqdm
 from tyro.conf import OmitArgPrefixes
 
+from rlmanip.analysis.demonstrations import Columns, Episode, play_episodes
 from rlmanip.cli.actors import Actor
 from rlmanip.errors import UsageError, import_extra, one_line
-from rlmanip.experiment.episodes import Columns, Episode, play_episodes
-from rlmanip.experiment.files import check_can_make, write_new
-from rlmanip.experiment.flags import check_ranges, limited
-from rlmanip.experiment.stopping import StopSignals
+from rlmanip.files import check_can_make, write_new
+from rlmanip.training.flags import check_ranges, limited
+from rlmanip.training.signals import StopSignals
 
 FORMAT_VERSION = 1
 _DEFAULT_FILE = Path("demonstrations.npz")

@@ -8,8 +8,8 @@ from statistics import NormalDist
 from tyro.conf import OmitArgPrefixes
 
 from rlmanip.cli.actors import Actor
-from rlmanip.experiment.evaluation import describe_unfinished, evaluate
-from rlmanip.experiment.flags import check_ranges, limited
+from rlmanip.training.evaluation import describe_unfinished, evaluate
+from rlmanip.training.flags import check_ranges, limited
 
 _Z = NormalDist().inv_cdf(0.975)
 _MOST_ENVS = 250

@@ -10,12 +10,12 @@ import tyro
 
 from rlmanip.cpus import usable_cpus
 from rlmanip.errors import UsageError
-from rlmanip.experiment.folder import read_record
-from rlmanip.experiment.jobs import LOG, VERSION, has_finished
-from rlmanip.experiment.making import find_spec
-from rlmanip.experiment.stopping import Stopped, StopSignals
-from rlmanip.experiment.sweep import grid, run_here, run_on_ray
-from rlmanip.experiment.words import split_outside_brackets
+from rlmanip.sweeps.jobs import LOG, VERSION, has_finished
+from rlmanip.sweeps.runners import grid, run_here, run_on_ray
+from rlmanip.training.argv import split_outside_brackets
+from rlmanip.training.envs import find_spec
+from rlmanip.training.records import read_record
+from rlmanip.training.signals import Stopped, StopSignals
 
 _SET_BY_THE_SWEEP = ("env-id", "seed", "run-dir", "threads", "resume")
 

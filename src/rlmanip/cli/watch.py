@@ -11,10 +11,10 @@ from tyro.conf import OmitArgPrefixes
 
 from rlmanip.cli.actors import Actor
 from rlmanip.errors import UsageError, one_line
-from rlmanip.experiment.files import check_can_make, write_new
-from rlmanip.experiment.flags import limited
-from rlmanip.experiment.stopping import StopSignals
-from rlmanip.experiment.video import episode_frames, write_video
+from rlmanip.files import check_can_make, write_new
+from rlmanip.training.flags import limited
+from rlmanip.training.signals import StopSignals
+from rlmanip.training.video import episode_frames, write_video
 
 
 @dataclasses.dataclass

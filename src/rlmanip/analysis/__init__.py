@@ -1,0 +1,1 @@
+"""Looks at finished work: compares runs, plays demonstrations, and checks envs."""

@@ -1,0 +1,180 @@
+"""Checks for the mistakes that the authors of goal envs make."""
+
+import contextlib
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.utils.env_checker import check_env
+
+from rlmanip import wrappers
+from rlmanip.analysis import scene_checks
+from rlmanip.analysis.subject import FaultError, Subject
+from rlmanip.errors import UsageError
+from rlmanip.training import envs as making
+from rlmanip.wrappers.infos import SUCCESS_KEYS
+from rlmanip.wrappers.layers import achieved_goal, check_goal_env, reward_for
+
+STARTS = 400
+MOST_SOLVED = 0.15  # of the starts. In stock Push, one in fourteen is solved by chance
+BATCH = 7  # unlike the size of any vector, so that no mistake is hidden by broadcasting
+
+
+def passes_gymnasiums_checker(subject: Subject) -> None:
+    with subject.make() as env, warnings.catch_warnings(action="ignore"):
+        check_env(env.unwrapped, skip_render_check=True)
+
+
+def starts_are_not_solved(subject: Subject) -> None:
+    with subject.make() as env:
+        solved = []
+        for seed in range(STARTS):
+            observation, info = env.reset(seed=seed)
+            if not info.keys() & SUCCESS_KEYS:  # some envs say so only after a step
+                observation, *_, info = env.step(
+                    np.zeros(env.action_space.shape, env.action_space.dtype)
+                )
+            goal = observation["desired_goal"]
+            rewards = (
+                reward_for(env, reached, goal, info)
+                for reached in (achieved_goal(observation, info), goal)
+            )
+            flags = (info[key] for key in SUCCESS_KEYS if key in info)
+            solved.append(next(flags) if info.keys() & SUCCESS_KEYS else np.equal(*rewards))
+    if np.mean(solved) > MOST_SOLVED:
+        raise FaultError(f"{np.mean(solved):.0%} of them are: draw goals further from the start")
+
+
+def observation_does_not_hold_the_goal(subject: Subject) -> None:
+    with subject.make() as env:
+        starts = [env.reset(seed=seed)[0] for seed in range(STARTS)]
+        steps = [next(_random_steps(env, seed))[0] for seed in range(STARTS)]
+    if _tells_the_goal(starts) or _tells_the_goal(steps):
+        raise FaultError(
+            "the goal can be read from `observation`, where hindsight would not replace it. "
+            "Observe nothing that depends on the goal, and draw the goal by itself"
+        )
+
+
+def rewards_equal_compute_reward(subject: Subject) -> None:
+    with subject.make() as env:
+        _compare_rewards(env)
+
+
+def a_batch_replays_single_envs(subject: Subject) -> None:
+    envs = subject.make_batch(BATCH, max_episode_steps=-1)
+    with contextlib.closing(envs), subject.make(max_episode_steps=-1) as env:
+        actions = np.random.default_rng(0).uniform(-1, 1, (5, *(envs.action_space.shape or ())))
+        batch = [envs.reset(seed=0), *(envs.step(action)[::4] for action in actions)]
+        for index in range(BATCH):
+            single = [env.reset(seed=index), *(env.step(each[index])[::4] for each in actions)]
+            for together, alone in zip(batch, single, strict=True):
+                entries = {**together[1], **together[0]}
+                for key, value in {**alone[1], **alone[0]}.items():
+                    if np.shape(entries[key])[:1] != (BATCH,):
+                        raise FaultError(
+                            f"{key} has shape {np.shape(entries[key])} in {BATCH} envs"
+                        )
+                    if not np.array_equal(entries[key][index], value):
+                        raise FaultError(
+                            f"{key} differs in env {index}. Take random numbers only from `draws`, "
+                            "and compute each row from itself alone, without matrix products"
+                        )
+
+
+def staged_reward_is_pure_and_bounded(subject: Subject) -> None:
+    with wrappers.StagedReward(subject.make()) as env:
+        rewards = _compare_rewards(env)
+    if not -1 <= rewards.min() <= rewards.max() <= 0:
+        raise FaultError("each of `stages` must lie between 0 and 1")
+
+
+FOR_GOAL_ENVS = (
+    passes_gymnasiums_checker,
+    starts_are_not_solved,
+    observation_does_not_hold_the_goal,
+    rewards_equal_compute_reward,
+)
+FOR_TASKS = (
+    a_batch_replays_single_envs,
+    staged_reward_is_pure_and_bounded,
+    scene_checks.starts_are_physically_sound,
+)
+FOR_OWN_SCENES = (  # the built-in ones are fitted to the stock model instead
+    scene_checks.scene_moves_as_in_plain_mujoco,
+    scene_checks.nothing_gives_way_to_the_gripper,
+)
+
+
+def audit(env_id: str, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
+    """Yields each claim about the env, with what is wrong, or None."""
+    subject, checks = Subject(env_id, arguments), [*FOR_GOAL_ENVS]
+    checks += FOR_TASKS if making.task_name(env_id) else ()
+    with subject.make() as env:
+        if making.task_name(env_id) and not env.unwrapped.task.has_built_in_scene:
+            checks += FOR_OWN_SCENES
+        try:
+            check_goal_env(env, "this check", may_be_hidden=True)
+        except ValueError:
+            checks = [passes_gymnasiums_checker]
+    for check in checks:
+        fault = None
+        try:
+            check(subject)
+        except (FaultError, UsageError) as error:
+            fault = str(error)
+        except Exception as error:  # the env's own code can fail in any way
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            fault = f"{type(error).__name__} at {place.filename}:{place.lineno}: {error}"
+        claim = check.__name__.replace("_", " ").replace("compute reward", "compute_reward")
+        yield claim.replace("mujoco", "MuJoCo"), fault
+
+
+def _tells_the_goal(observations: list[dict[str, Any]]) -> bool:
+    """Whether a linear function of `observation` gives an entry of the goal, or its distance."""
+
+    def rows(key: str) -> np.ndarray:
+        return np.array([np.ravel(each[key]) for each in observations], float)
+
+    seen, goal = rows("observation"), rows("desired_goal")
+    achieved = rows("achieved_goal") if "achieved_goal" in observations[0] else 0 * goal
+    varies = np.ptp(goal, axis=0) > 1e-6
+    if not varies.any() or seen.shape[1] > len(seen) // 4:
+        return False  # a fixed goal tells nothing, and so many entries would fit anything
+    distance = np.linalg.norm((goal - achieved)[:, varies], axis=1)
+    inputs = np.column_stack([seen, np.ones(len(seen))])
+    targets = np.column_stack([goal[:, varies], distance])
+    misfit = (targets - inputs @ np.linalg.lstsq(inputs, targets)[0]).std(axis=0)
+    return bool(((misfit < 0.02 * targets.std(axis=0)) & (targets.std(axis=0) > 1e-4)).any())
+
+
+def _random_steps(env: gymnasium.Env, seed: int) -> Iterator[tuple[Any, ...]]:
+    env.reset(seed=seed)
+    env.action_space.seed(STARTS + seed)  # with one seed, the first action would tell the goal
+    for _ in range(50):
+        yield (step := env.step(env.action_space.sample()))
+        if step[2] or step[3]:
+            return
+
+
+def _compare_rewards(env: gymnasium.Env) -> np.ndarray:
+    steps = [step for seed in range(20) for step in _random_steps(env, seed)]
+    observations, paid, _, _, infos = zip(*steps, strict=True)
+    achieved = np.array(list(map(achieved_goal, observations, infos)))
+    goals = np.array([observation["desired_goal"] for observation in observations])
+    for how, computed in (
+        ("one step", [reward_for(env, *step) for step in zip(achieved, goals, infos, strict=True)]),
+        ("a batch", reward_for(env, achieved, goals, np.array(infos))),
+    ):
+        if np.shape(computed) != np.shape(paid):
+            raise FaultError(
+                f"for {how} at a time, {len(paid)} steps give {np.shape(computed)} rewards"
+            )
+        if len(wrong := np.flatnonzero(~np.isclose(computed, paid, rtol=1e-5, atol=1e-6))):
+            raise FaultError(
+                f"step paid {paid[wrong[0]]}, but for {how} it gives {computed[wrong[0]]}"
+            )
+    return np.array(paid)

@@ -1,0 +1,190 @@
+"""Checks that a task's scene behaves as it was written."""
+
+import collections
+import contextlib
+from collections.abc import Iterator
+
+import mujoco
+import numpy as np
+
+from rlmanip.analysis.plain_scene import PlainScene
+from rlmanip.analysis.subject import FaultError, Subject
+from rlmanip.envs.batch import DEEPEST_START_OVERLAP, EpisodeBatch
+from rlmanip.envs.robot import CONTROL_PERIOD, FINGERS, PALM
+from rlmanip.envs.scene import scene_spec
+from rlmanip.envs.task import Task
+from rlmanip.envs.visual_model import VisualModel
+
+_ACTION_SIZE = 5  # an arm that does not turn its wrist ignores the last entry
+_ALOFT = (0.55, 0.0, 0.9)  # m from the robot's base: a place for the gripper, clear of the scene
+_SHOVE, _SPIN = 0.3, 5.0  # m/s and rad/s
+_COMPARED_STEPS = 15
+_FURTHEST_APART = 0.01  # m, from where plain MuJoCo has a shape
+_DEEPEST_HELD, _HELD_STEPS = 0.008, 5  # m, and for how long
+_MOST_FALLEN = 0.05  # of the starts
+_HIGHEST_FORCE = 5000  # N
+_FINER_STEPS = 'Give the scene a shorter step, such as <option timestep="0.001"/>'
+
+
+def starts_are_physically_sound(subject: Subject) -> None:
+    with _started(subject, 100) as batch:
+        for first, second, depth in batch.sim.overlaps(batch.everyone):
+            if depth > DEEPEST_START_OVERLAP:
+                raise FaultError(f"{first!r} starts {1000 * depth:.0f} mm inside {second!r}")
+        _check_objects_stay_on_the_table(batch)
+        for actions in np.random.default_rng(0).uniform(-1, 1, (20, 100, _ACTION_SIZE)):
+            _step(batch, actions)
+
+
+def scene_moves_as_in_plain_mujoco(subject: Subject) -> None:
+    """Half of the trials are left alone, and half begin with a shove at every joint."""
+    with _started(subject, 16) as batch:
+        if batch.task.varied_fields:  # each env has another model
+            return
+        count, plain, rng = len(batch.everyone), PlainScene(batch), np.random.default_rng(0)
+        aloft = np.tile(np.add(batch.robot.arm.base, _ALOFT), (count, 1))
+        batch.robot.place(batch.everyone, aloft, np.zeros((count, 1)), np.zeros((count, 1)))
+        for joint in map(plain.model.joint, range(plain.model.njnt)):
+            is_hinge = joint.type[0] == int(mujoco.mjtJoint.mjJNT_HINGE)
+            shoved = batch.sim.qvel[joint.name][count // 2 :]
+            shoved += rng.uniform(-1, 1, shoved.shape) * (_SPIN if is_hinge else _SHOVE)
+        batch.sim.refresh()
+
+        seconds = _COMPARED_STEPS * CONTROL_PERIOD
+        expected, nudged = (plain.geom_positions(seconds, speed_up) for speed_up in (1, 1.05))
+        _idle(batch, _COMPARED_STEPS)
+        # Tumbling is chaotic: what a slightly harder shove would also change does not count, and
+        # a few trials of each half may differ.
+        gaps = np.linalg.norm(plain.geom_positions() - expected, axis=-1)
+        gaps -= np.linalg.norm(nudged - expected, axis=-1)
+        usual = np.quantile(np.split(gaps, 2), 0.7, axis=1).max(axis=0)
+        if usual.max() > _FURTHEST_APART:
+            raise FaultError(
+                f"{plain.model.geom(int(usual.argmax())).name!r} ends {1000 * usual.max():.0f} mm "
+                f"from where plain MuJoCo has it. {_FINER_STEPS}, or look at tune_fast_scene"
+            )
+
+
+def nothing_gives_way_to_the_gripper(subject: Subject) -> None:
+    with _started(subject, 24) as batch:
+        visual, target = VisualModel(batch), batch.task.object_body
+        _check_what_is_solid(batch.task)
+        steps_held: dict[tuple[int, str, str], int] = {}
+        forces: collections.deque[np.ndarray] = collections.deque(maxlen=2)
+        for _ in _handle_roughly(batch, visual):
+            depths = _deep_contacts(batch, visual)
+            steps_held = {contact: steps_held.get(contact, 0) + 1 for contact in depths}
+            for (index, first, second), steps in steps_held.items():
+                if steps == _HELD_STEPS:
+                    raise FaultError(
+                        f"{first!r} is held {1000 * depths[index, first, second]:.0f} mm inside "
+                        f"{second!r}. Leave solimp and solref at their defaults, and the arm at an "
+                        "ordinary force_limit"
+                    )
+            forces.append(batch.robot.contact_force if target else np.zeros(1))
+            force = np.min(forces, axis=0).max()  # at the instant of a blow, any force is high
+            if force > _HIGHEST_FORCE:
+                raise FaultError(
+                    f"the gripper presses on {target!r} with {force:,.0f} N: give the task's arm "
+                    "an ordinary force_limit"
+                )
+
+
+def _check_objects_stay_on_the_table(batch: EpisodeBatch) -> None:
+    model, data = batch.sim.model, VisualModel(batch).pose(0)
+    centre, half_size = data.geom("table").xpos, data.model.geom("table").size
+    loose = {
+        model.body(joint.bodyid[0]).name: batch.sim.qpos[joint.name][:, :3]
+        for joint in map(model.joint, range(model.njnt))
+        if joint.type[0] == int(mujoco.mjtJoint.mjJNT_FREE)
+    }
+    began_above = {name: rows[:, 2] > centre[2] + half_size[2] for name, rows in loose.items()}
+    _idle(batch, steps=10)
+    for name, position in loose.items():
+        has_fallen = began_above[name] & (position[:, 2] < centre[2] + half_size[2] / 2)
+        is_within_its_edges = (np.abs(position - centre) < half_size - 0.01)[:, :2].all(axis=1)
+        if (has_fallen & is_within_its_edges).any():
+            raise FaultError(f"{name!r} falls through the table: give it a geom that collides")
+        if has_fallen.mean() > _MOST_FALLEN:
+            raise FaultError(f"left alone, {name!r} falls off the table in {has_fallen.mean():.0%}")
+
+
+def _check_what_is_solid(task: Task) -> None:
+    spec = scene_spec(task)
+
+    def is_solid(body: mujoco.MjsBody) -> bool:
+        """To the gripper, whose geoms are of MuJoCo's default kind."""
+        return any((geom.contype | geom.conaffinity) & 1 for geom in body.find_all("geom"))
+
+    if (marker := spec.body(task.goal_body)) and is_solid(marker):
+        raise FaultError(
+            f"{marker.name!r} marks the goal, and is only drawn: give its geoms "
+            'contype="0" conaffinity="0", or a solid body another name'
+        )
+    if task.object_body:
+        excluded = [{each.bodyname1, each.bodyname2} for each in spec.excludes]
+        is_excluded = any({finger, task.object_body} in excluded for finger in FINGERS)
+        if is_excluded or not is_solid(spec.body(task.object_body)):
+            raise FaultError(
+                f"the gripper cannot touch {task.object_body!r}: let its geoms collide"
+            )
+
+
+def _deep_contacts(batch: EpisodeBatch, visual: VisualModel) -> dict[tuple[int, str, str], float]:
+    """By env and geom names. The arm's links are left out, as fast physics leaves them out."""
+    model, data, depths = visual.model, visual.data, {}
+    for index in visual.pose_each(range(len(batch.everyone))):
+        mujoco.mj_collision(model, data)
+        for pair, gap in zip(data.contact.geom.tolist(), data.contact.dist, strict=True):
+            if -gap > _DEEPEST_HELD:
+                first, second = (model.geom(geom).name for geom in pair)
+                if not (_is_link(first) or _is_link(second)):
+                    depths[index, first, second] = -gap
+    return depths
+
+
+def _is_link(geom: str) -> bool:
+    return geom.startswith("robot0:") and geom not in (*FINGERS, PALM)
+
+
+def _handle_roughly(batch: EpisodeBatch, visual: VisualModel) -> Iterator[None]:
+    """Yields after each step in which the envs grasp the scene's moving shapes, and then heave."""
+    model, robot, count = visual.model, batch.robot, len(batch.everyone)
+    can_move = model.body_dofnum[model.body_weldid[model.geom_bodyid]] > 0
+    moving = [geom for geom in np.flatnonzero(can_move) if "robot0:" not in model.geom(geom).name]
+    targets = robot.position.copy()
+    for index in visual.pose_each(range(count) if moving else ()):
+        targets[index] = visual.data.geom_xpos[moving[index % len(moving)]]
+    heave = np.random.default_rng(0).uniform(-1, 1, (count, 3))
+    heave /= np.abs(heave).max(axis=1, keepdims=True)
+
+    open_grip, shut = 1, -1
+    above = targets + (0, 0, 0.08)
+    for place, grip, steps in ((above, open_grip, 8), (targets, open_grip, 6), (targets, shut, 10)):
+        for _ in range(steps):
+            _move(batch, (place - robot.position) / 0.04, grip)
+            yield
+    for _ in range(16):
+        _move(batch, heave, shut)
+        yield
+
+
+@contextlib.contextmanager
+def _started(subject: Subject, count: int) -> Iterator[EpisodeBatch]:
+    with contextlib.closing(subject.make_batch(count)) as envs:
+        envs.batch.reset(envs.batch.everyone, range(count))
+        yield envs.batch
+
+
+def _idle(batch: EpisodeBatch, steps: int) -> None:
+    for _ in range(steps):
+        _step(batch, np.zeros((len(batch.everyone), _ACTION_SIZE)))
+
+
+def _move(batch: EpisodeBatch, move: np.ndarray, grip: float) -> None:
+    _step(batch, np.hstack([np.clip(move, -1, 1), np.tile((grip, 0), (len(move), 1))]))
+
+
+def _step(batch: EpisodeBatch, actions: np.ndarray) -> None:
+    if batch.robot.step(actions).any():
+        raise FaultError(f"the simulation diverges. {_FINER_STEPS}")

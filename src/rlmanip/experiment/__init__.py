@@ -1,1 +1,0 @@
-"""The plumbing that scripts and commands call: flags, envs, run folders, logs and evaluation."""

@@ -1,0 +1,1 @@
+"""Runs many scripts side by side, for `rlmanip sweep`."""

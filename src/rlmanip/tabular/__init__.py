@@ -1,0 +1,1 @@
+"""What the tabular scripts import beside `rlmanip.training`."""

@@ -1,0 +1,1 @@
+"""What a baseline script imports."""

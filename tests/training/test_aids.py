@@ -1,0 +1,112 @@
+"""A run trains on what was asked for, and lists every aid that it has."""
+
+import json
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import rlmanip
+from helpers import VALVE, run_script
+from rlmanip.training.training_envs import TrainingEnvs
+
+DENSE, REACH = "RLManip/FetchValveDense-v0", "RLManip/FetchReach-v0"
+BRIEF = "--total-timesteps 128 --num-envs 2 --eval-episodes 1 --evaluations 1"
+BRIEFER = {"ppo_continuous": "--num-steps 64", "td3_her": "--batch-size 4"}
+
+
+def train(script, line, folder):
+    """The result, and the training envs with the steps that they returned."""
+    steps = []
+
+    def step(self, *arguments, **more):
+        transition = original(self, *arguments, **more)
+        steps.append((self, self.raw_step))
+        return transition
+
+    original = TrainingEnvs.step
+    words = f"{BRIEF} {BRIEFER.get(script, '')} {line}".split()
+    with mock.patch.object(TrainingEnvs, "step", step):
+        run_script(script, "--run-dir", folder, *words)
+    result = json.loads((folder / "result.json").read_text())
+    return result, steps[0][0], [step for _, step in steps]
+
+
+@pytest.mark.parametrize("script", ["ppo_continuous", "td3_her", "cacla", "reinforce"])
+@pytest.mark.parametrize(
+    ("line", "reward"),
+    [
+        (f"--env-id {DENSE}", "dense"),
+        (f"--env-id {VALVE} --env-kwargs reward_type=dense", "dense"),
+        (f"--env-id {DENSE} --env-kwargs reward_type=sparse", "sparse"),
+        (f"--env-id {DENSE} --reward staged", "staged"),
+        (f"--env-id {VALVE}", "staged"),
+    ],
+)
+def test_chosen_reward_is_the_one_trained_on(script, line, reward, tmp_path):
+    result, _, [(observation, paid, *_), *_] = train(script, line, tmp_path)
+    distance = np.abs(observation["achieved_goal"] - observation["desired_goal"])[:, 0]
+    is_dense, is_sparse = np.allclose(paid, -distance), (paid == -1).all()
+    assert (is_dense, is_sparse) == (reward == "dense", reward == "sparse")
+    assert ("staged reward" in result["aids"]) == (reward == "staged")
+
+
+@pytest.mark.parametrize("script", ["ppo_continuous", "td3_her", "cacla", "reinforce"])
+def test_without_aids_the_learner_gets_the_plain_env(script, tmp_path):
+    result, envs, steps = train(script, f"--env-id {VALVE} --no-aids", tmp_path)
+    assert result["aids"] == []
+    assert envs.envs is envs.envs.unwrapped
+    assert [step[3].all() for step in steps[:50]] == [False] * 49 + [True]
+    observation = steps[0][0]
+    plain = np.hstack(
+        [observation[key] for key in ("observation", "desired_goal", "achieved_goal")]
+    )
+    np.testing.assert_allclose(envs.encode(observation), plain, atol=1e-6)
+    assert rlmanip.load_policy(tmp_path)(observation).shape == (2, 5)
+
+
+def test_aid_that_is_named_stays_on(tmp_path):
+    line = f"--env-id {VALVE} --no-aids --curriculum thesis --goal-inputs delta"
+    assert train("cacla", line, tmp_path)[0]["aids"] == ["thesis curriculum", "goal-delta inputs"]
+
+
+def test_default_episodes_are_never_longer_than_the_envs_own(tmp_path):
+    result, _, steps = train("cacla", "--env-kwargs max_episode_steps=4", tmp_path)
+    assert steps[3][3].all()
+    assert result["aids"] == ["staged reward", "goal-delta inputs"]
+
+
+OFF = "--reward sparse --curriculum none --episode-steps 0"
+
+
+@pytest.mark.parametrize(
+    ("line", "aids"),
+    [
+        (
+            f"--env-id {VALVE} {OFF}",
+            ["goal-delta inputs", "only the goal delta as the state", "only grip-and-turn actions"],
+        ),
+        (f"--env-id {VALVE} --no-aids --entries 12 22", ["only some entries as the state"]),
+        (f"--env-id {REACH} --no-aids --action-levels 2", []),
+    ],
+)
+def test_tabular_aids_are_listed_and_can_be_turned_off(line, aids, tmp_path):
+    assert train("q_learning", line, tmp_path)[0]["aids"] == aids
+
+
+@pytest.mark.parametrize(
+    ("script", "line", "message"),
+    [
+        ("q_learning", "--bins 3", "numbered states already, so drop --bins"),
+        ("sarsa", "--env-id MountainCar-v0 --action-levels 2", "drop --action-levels"),
+        ("sarsa", f"--env-id {REACH} --goal-inputs plain --entries -4", "picks the goal delta"),
+        ("ppo_discrete", "--goal-inputs delta", "needs a goal env"),
+        ("ppo_discrete", "--upload-model --no-save-model", "needs the policy"),
+        ("valve_vision", "--activation tanh", "no use for"),
+        ("valve_vision", "--reward dense", "no use for"),
+    ],
+)
+def test_flag_that_would_have_no_effect_is_refused(script, line, message, tmp_path):
+    with pytest.raises(SystemExit, match=message):
+        run_script(script, "--run-dir", tmp_path / "run", *line.split())
+    assert not list(tmp_path.iterdir())
