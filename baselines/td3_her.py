@@ -19,9 +19,8 @@ from rlmanip.training.flags import TorchFlags, has_default_reward, limited, main
 from rlmanip.training.networks import has_fast_bfloat16, mlp, start_torch
 from rlmanip.training.run import Run
 from rlmanip.training.training_envs import TrainingEnvs
-from rlmanip.wrappers import HerReplayBuffer
+from rlmanip.wrappers import HerReplayBuffer, Transitions
 from rlmanip.wrappers.layers import outermost
-from rlmanip.wrappers.relabelling import Transitions
 
 
 @dataclass

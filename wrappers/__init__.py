@@ -5,6 +5,7 @@ from typing import Any
 
 from rlmanip.wrappers import vector
 from rlmanip.wrappers.hindsight import HerReplayBuffer
+from rlmanip.wrappers.relabelling import Transitions
 from rlmanip.wrappers.single import (
     DelayedSensor,
     DenseReward,
@@ -30,6 +31,7 @@ __all__ = [
     "StagedReward",
     "StartStateCurriculum",
     "TileCoding",
+    "Transitions",
     "vector",
 ]
 

@@ -10,7 +10,7 @@ from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
 from rlmanip.envs.base import TaskEnv
-from rlmanip.wrappers.layers import AnyEnv, check_goal_env, outermost, reward_for
+from rlmanip.wrappers.layers import AnyEnv, check_goal_env, outermost, reward_bounds, reward_for
 
 
 class Rule(RecordConstructorArgs):
@@ -48,6 +48,10 @@ class GoalWrapper(Rule):
     def __init__(self, env: AnyEnv, **arguments: Any):
         super().__init__(env, **arguments)
         check_goal_env(env, type(self).__name__, not self._needs_to_observe_both_goals)
+
+    @property
+    def reward_bounds(self) -> tuple[float, float]:
+        return reward_bounds(self.env)
 
     def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any = None) -> np.ndarray:
         return reward_for(self.env, achieved_goal, desired_goal, info)

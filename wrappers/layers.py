@@ -11,6 +11,12 @@ from gymnasium import spaces, vector, wrappers
 AnyEnv = gymnasium.Env | vector.VectorEnv
 GOAL_KEYS = ("achieved_goal", "desired_goal")
 _SCORING_ATTRIBUTES = ("tolerance", "distance_threshold", "reward_type", "terminate_on_success")
+_REWARD_WRAPPERS = (
+    gymnasium.RewardWrapper,
+    vector.VectorRewardWrapper,
+    wrappers.NormalizeReward,
+    wrappers.vector.NormalizeReward,
+)
 
 _local_twins: weakref.WeakKeyDictionary[Any, gymnasium.Env] = weakref.WeakKeyDictionary()
 
@@ -98,6 +104,16 @@ def time_limit(env: AnyEnv) -> int | None:
 def outermost(env: Any, name: str) -> Any:
     """The attribute `name` of the outermost layer that has it, or None."""
     return next((getattr(layer, name) for layer in layers(env) if hasattr(layer, name)), None)
+
+
+def reward_bounds(env: AnyEnv) -> tuple[float, float]:
+    """As the outermost layer states them, unless a layer outside it changes the rewards."""
+    for layer in layers(env):
+        if hasattr(layer, "reward_bounds"):
+            return layer.reward_bounds
+        if hasattr(layer, "compute_reward") or isinstance(layer, _REWARD_WRAPPERS):
+            break
+    return -np.inf, np.inf
 
 
 def reward_for(env: Any, achieved_goal: Any, desired_goal: Any, info: Any = None) -> Any:

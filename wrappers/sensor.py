@@ -27,6 +27,14 @@ class Delayed(Rule):
         num_envs = self.env.num_envs if self._wraps_vector_envs else 1
         self.sensor = Sensor(single_space(env, "observation"), delay, noise, num_envs)
 
+    @property
+    def delay(self) -> int:
+        return self.sensor._delay
+
+    @property
+    def noise(self) -> float:
+        return self.sensor._noise
+
     def get_wrapper_state(self) -> Any:
         return self.sensor.get_state()
 

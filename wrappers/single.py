@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium
 
-from rlmanip.wrappers import curriculum, discrete, flatten, hindsight, rewards, sensor
+from rlmanip.wrappers import actions, curriculum, grids, hindsight, observations, rewards, sensor
 from rlmanip.wrappers.base import Rule
 from rlmanip.wrappers.layers import achieved_goal, single_autoreset
 
@@ -60,20 +60,20 @@ class HindsightRelabel(hindsight.Relabel, _Single):
     __doc__ = hindsight.Relabel.__doc__
 
 
-class FlattenGoal(flatten.Flatten, _Single, gymnasium.ObservationWrapper):
-    __doc__ = flatten.Flatten.__doc__
+class FlattenGoal(observations.Flatten, _Single, gymnasium.ObservationWrapper):
+    __doc__ = observations.Flatten.__doc__
 
 
-class DiscreteState(discrete.State, _Single, gymnasium.ObservationWrapper):
-    __doc__ = discrete.State.__doc__
+class DiscreteState(grids.State, _Single, gymnasium.ObservationWrapper):
+    __doc__ = grids.State.__doc__
 
 
-class TileCoding(discrete.Tiles, _Single, gymnasium.ObservationWrapper):
-    __doc__ = discrete.Tiles.__doc__
+class TileCoding(grids.Tiles, _Single, gymnasium.ObservationWrapper):
+    __doc__ = grids.Tiles.__doc__
 
 
-class DiscreteAction(discrete.Action, _Single, gymnasium.ActionWrapper):
-    __doc__ = discrete.Action.__doc__
+class DiscreteAction(actions.Action, _Single, gymnasium.ActionWrapper):
+    __doc__ = actions.Action.__doc__
 
 
 class DelayedSensor(sensor.Delayed, _Single):

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import iterate
 
-from rlmanip.wrappers import curriculum, discrete, flatten, hindsight, rewards, sensor
+from rlmanip.wrappers import actions, curriculum, grids, hindsight, observations, rewards, sensor
 from rlmanip.wrappers.autoreset import OutcomeReader
 from rlmanip.wrappers.base import Rule
 from rlmanip.wrappers.layers import achieved_goal
@@ -107,20 +107,20 @@ class HindsightRelabel(hindsight.Relabel, _Vector):
     __doc__ = hindsight.Relabel.__doc__
 
 
-class FlattenGoal(flatten.Flatten, _Observation):
-    __doc__ = flatten.Flatten.__doc__
+class FlattenGoal(observations.Flatten, _Observation):
+    __doc__ = observations.Flatten.__doc__
 
 
-class DiscreteState(discrete.State, _Observation):
-    __doc__ = discrete.State.__doc__
+class DiscreteState(grids.State, _Observation):
+    __doc__ = grids.State.__doc__
 
 
-class TileCoding(discrete.Tiles, _Observation):
-    __doc__ = discrete.Tiles.__doc__
+class TileCoding(grids.Tiles, _Observation):
+    __doc__ = grids.Tiles.__doc__
 
 
-class DiscreteAction(discrete.Action, _Vector):
-    __doc__ = discrete.Action.__doc__
+class DiscreteAction(actions.Action, _Vector):
+    __doc__ = actions.Action.__doc__
 
     def step(self, actions: Any) -> Step:
         return self.env.step(self.action(actions))

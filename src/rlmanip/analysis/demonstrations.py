@@ -9,8 +9,8 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from rlmanip.training.evaluation import longest_episode, restart
+from rlmanip.wrappers.actions import cast
 from rlmanip.wrappers.autoreset import OutcomeReader
-from rlmanip.wrappers.discrete import cast
 from rlmanip.wrappers.infos import success_of
 
 Columns = dict[str, np.ndarray]

@@ -15,8 +15,9 @@ import safetensors.numpy
 from rlmanip import assets
 from rlmanip.registration import upgrade_env_kwargs
 from rlmanip.vision import see_valve
-from rlmanip.wrappers.discrete import active_tiles, cast
-from rlmanip.wrappers.flatten import as_array
+from rlmanip.wrappers.actions import cast
+from rlmanip.wrappers.grids import active_tiles
+from rlmanip.wrappers.observations import as_array
 
 FORMAT_VERSION = 1
 FILE_NAME = "policy.safetensors"

@@ -17,9 +17,9 @@ from rlmanip.training.records import GRID
 from rlmanip.training.run import Run
 from rlmanip.training.training_envs import TrainingEnvs
 from rlmanip.wrappers import vector
-from rlmanip.wrappers.discrete import WIDEST_RANGE
-from rlmanip.wrappers.flatten import array_space, as_array
+from rlmanip.wrappers.grids import WIDEST_RANGE
 from rlmanip.wrappers.layers import layers, outermost
+from rlmanip.wrappers.observations import array_space, as_array
 
 _MOST_ENTRIES = 10**8  # of a table
 _BINS_BY_ENTRIES = {1: 63, 2: 15, 3: 15, 4: 7, 5: 5, 6: 5, 7: 3, 8: 3}

@@ -21,8 +21,8 @@ from rlmanip.registration import VECTOR_ENTRY_POINT
 from rlmanip.training.episode_replay import Replaying
 from rlmanip.training.frozen_lake import check_is_one_lake, is_lake
 from rlmanip.wrappers import single, vector
-from rlmanip.wrappers.flatten import array_space
 from rlmanip.wrappers.layers import outermost, time_limit
+from rlmanip.wrappers.observations import array_space
 
 ActionKind = Literal["continuous", "discrete", "any"]
 

@@ -34,7 +34,7 @@ from rlmanip.training.services import start_tracking
 from rlmanip.training.signals import Stopped, StopSignals
 from rlmanip.training.training_envs import TrainingEnvs
 from rlmanip.training.video import episode_frames, write_video
-from rlmanip.wrappers.flatten import array_space
+from rlmanip.wrappers.observations import array_space
 
 _LAST_EVALUATION_ROUNDS = 5
 _MOST_LOGS = 1000

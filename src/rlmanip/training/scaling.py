@@ -6,8 +6,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rlmanip.policy import Layer
-from rlmanip.wrappers.discrete import NO_ACTION_BOUND
-from rlmanip.wrappers.flatten import array_space
+from rlmanip.wrappers.actions import NO_ACTION_BOUND
+from rlmanip.wrappers.observations import array_space
 
 
 def observation_layers(space: spaces.Space, has_goal_delta: bool) -> list[Layer]:

@@ -11,11 +11,11 @@ from rlmanip.envs.curriculum import Curriculum
 from rlmanip.errors import check_finite
 from rlmanip.policy import apply_layers
 from rlmanip.training.scaling import ActionScaling, observation_layers
+from rlmanip.wrappers.actions import cast
 from rlmanip.wrappers.autoreset import OutcomeReader
-from rlmanip.wrappers.discrete import cast
-from rlmanip.wrappers.flatten import as_array
 from rlmanip.wrappers.infos import success_of
 from rlmanip.wrappers.layers import outermost
+from rlmanip.wrappers.observations import as_array
 from rlmanip.wrappers.sensor import Sensor
 
 _SAVED = ("steps", "episodes", "raw_observation", "_returns", "_lengths")
