@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import gymnasium
 from gymnasium.vector import VectorEnv
@@ -16,7 +16,7 @@ from rlmanip.policy import Policy, load_policy
 from rlmanip.training import envs as making
 from rlmanip.training.env_kwargs import EnvKwargs, fit_to_env
 from rlmanip.training.evaluation import EVALUATION_SEED
-from rlmanip.training.flags import check_ranges, limited
+from rlmanip.training.ranges import Range, check_ranges
 from rlmanip.training.trusted_imports import check_imports_were_typed
 from rlmanip.wrappers.layers import single_space
 
@@ -31,7 +31,7 @@ class Actor:
     """act in this env; in another than the policy's own, without the policy's env arguments"""
     env_kwargs: EnvKwargs = dataclasses.field(default_factory=dict)
     """env arguments, over the policy's own: key=value pairs, or one JSON object"""
-    seed: int = limited(EVALUATION_SEED, 0, 2**63)
+    seed: Annotated[int, Range(0, 2**63)] = EVALUATION_SEED
     """of the first episode; the default is never trained on"""
 
     def prepare(

@@ -41,7 +41,7 @@ def plot(
     """
     png, pdf, points, summary = _paths(out)
     curves = compare(find_runs(folders), x, y, group_by)
-    figure = plot_comparison(curves, "env steps" if x == "steps" else "seconds of training")
+    figure = plot_comparison(curves, "step" if x == "steps" else "seconds")
     write_atomically(png, functools.partial(figure.savefig, dpi=150, metadata={"Software": _MAKER}))
     write_atomically(pdf, functools.partial(figure.savefig, metadata={"Creator": _MAKER}))
     rows = [

@@ -8,7 +8,7 @@ import shutil
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from gymnasium import spaces
@@ -19,7 +19,7 @@ from rlmanip.analysis.demonstrations import Columns, Episode, play_episodes
 from rlmanip.cli.actors import Actor
 from rlmanip.errors import UsageError, import_extra, one_line
 from rlmanip.files import check_can_make, write_new
-from rlmanip.training.flags import check_ranges, limited
+from rlmanip.training.ranges import Range, check_ranges
 from rlmanip.training.signals import StopSignals
 
 FORMAT_VERSION = 1
@@ -31,15 +31,15 @@ Saver = Callable[[list[Episode]], Path]
 
 @dataclasses.dataclass
 class Record(Actor):
-    seed: int = limited(0, 0, 2**62)
+    seed: Annotated[int, Range(0, 2**62)] = 0
     """of the first episode; the default stays clear of the evaluation's"""
     out: Path | None = None
     """the .npz file to make; by default demonstrations.npz"""
     minari: str | None = None
     """make a Minari data set with this id instead, such as valve/expert-v0"""
-    episodes: int = limited(100, 1, 10**6)
+    episodes: Annotated[int, Range(1, 10**6)] = 100
     """how many to keep"""
-    noise: float = limited(0.0, 0, 100)
+    noise: Annotated[float, Range(0, 100)] = 0.0
     """the standard deviation of Gaussian noise on continuous actions"""
     successes_only: bool = False
     """keep only episodes that end in success"""

@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 import math
 from statistics import NormalDist
+from typing import Annotated
 
 from tyro.conf import OmitArgPrefixes
 
 from rlmanip.cli.actors import Actor
 from rlmanip.training.evaluation import describe_unfinished, evaluate
-from rlmanip.training.flags import check_ranges, limited
+from rlmanip.training.ranges import Range, check_ranges
 
 _Z = NormalDist().inv_cdf(0.975)
 _MOST_ENVS = 250
@@ -17,7 +18,7 @@ _MOST_ENVS = 250
 
 @dataclasses.dataclass
 class Eval(Actor):
-    episodes: int = limited(1000, 2, 10**6)
+    episodes: Annotated[int, Range(2, 10**6)] = 1000
     """how many to play"""
 
 

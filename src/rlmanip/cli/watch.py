@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import itertools
 from pathlib import Path
+from typing import Annotated
 
 import gymnasium
 from tyro.conf import OmitArgPrefixes
@@ -12,14 +13,14 @@ from tyro.conf import OmitArgPrefixes
 from rlmanip.cli.actors import Actor
 from rlmanip.errors import UsageError, one_line
 from rlmanip.files import check_can_make, write_new
-from rlmanip.training.flags import limited
+from rlmanip.training.ranges import Range
 from rlmanip.training.signals import StopSignals
 from rlmanip.training.video import episode_frames, write_video
 
 
 @dataclasses.dataclass
 class Play(Actor):
-    episodes: int = limited(10, 1, 10**6)
+    episodes: Annotated[int, Range(1, 10**6)] = 10
     """how many to play"""
 
 
@@ -27,7 +28,7 @@ class Play(Actor):
 class Video(Actor):
     out: Path = Path("video.gif")
     """a .gif or .mp4 file to make"""
-    episodes: int = limited(3, 1, 100)
+    episodes: Annotated[int, Range(1, 100)] = 3
     """how many to record"""
 
 

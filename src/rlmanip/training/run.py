@@ -13,7 +13,6 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from tqdm import tqdm
 
-from rlmanip.analysis.plots import plot_learning_curve
 from rlmanip.errors import UsageError, one_line
 from rlmanip.files import write_atomically
 from rlmanip.policy import FILE_NAME, Layer, Policy
@@ -27,6 +26,7 @@ from rlmanip.training.evaluation import (
     training_seed,
 )
 from rlmanip.training.flags import RunFlags, TorchFlags
+from rlmanip.training.learning_curve import plot_learning_curve
 from rlmanip.training.logs import Logs
 from rlmanip.training.records import CHECKPOINT, LEARNING_CURVE
 from rlmanip.training.run_dir import RunFolder
