@@ -15,8 +15,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import rlmanip
+from rlmanip.envs.rendering.visual_model import VisualModel
 from rlmanip.envs.tasks.valve import STEM
-from rlmanip.envs.visual_model import VisualModel
 from stock import TASKS, make_stock
 
 HELD_STEPS = 10

@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from rlmanip.envs.batch import EpisodeBatch
-from rlmanip.envs.rendering import Renderer
+from rlmanip.envs.rendering.renderer import Renderer
+from rlmanip.envs.robots.fetch.stock_attributes import RENAMED, REPLACED
 from rlmanip.envs.settings import SETTINGS, Settings
-from rlmanip.envs.stock_attributes import RENAMED, REPLACED
 from rlmanip.envs.task import Task
 from rlmanip.envs.task_loading import RESERVED_NAMES
 

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from rlmanip.envs.attributes import ArgumentAttributes
 from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.curriculum import Curriculum
-from rlmanip.envs.eyes import Eyes
 from rlmanip.envs.goals import (
     DENSE_BOUNDS,
     SPARSE_BOUNDS,
@@ -22,7 +21,8 @@ from rlmanip.envs.goals import (
     goal_distance,
     sparse_reward,
 )
-from rlmanip.envs.rendering import Renderer
+from rlmanip.envs.rendering.cameras import Eyes
+from rlmanip.envs.rendering.renderer import Renderer
 from rlmanip.envs.robot import CONTROL_PERIOD
 from rlmanip.envs.settings import RENDER_MODES, split_arguments
 from rlmanip.envs.task import Arrays

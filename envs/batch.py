@@ -11,9 +11,9 @@ from gymnasium.utils import seeding
 
 from rlmanip.envs.curriculum import Curriculum
 from rlmanip.envs.geometry import length
-from rlmanip.envs.model import fast_model, reference_model
-from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import Arm, Robot
+from rlmanip.envs.sim.model import fast_model, reference_model
+from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import Arrays, Draws, Task
 from rlmanip.envs.validation import check_choice, check_rows, read_options
 

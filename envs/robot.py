@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rlmanip.envs.geometry import length
-from rlmanip.envs.kinematics import arm_angles
-from rlmanip.envs.physics import Physics
+from rlmanip.envs.robots.fetch.kinematics import arm_angles
+from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.validation import check_choice, check_number
 
 CONTROL_PERIOD = 0.04  # s

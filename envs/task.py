@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlmanip.envs.geometry import length, saturate
-from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import FULL_OPENING, STOCK_GRIP_FORCE, Arm, Robot
+from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.validation import check_number
 
 Arrays = dict[str, np.ndarray]

@@ -8,26 +8,28 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rlmanip.errors import UsageError
+
 _LOWEST, _HIGHEST = np.array(-1.0), np.array(1.0)  # action
 
 
 def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
-        raise ValueError(f"{name} must be one of {list(choices)}, not {value!r}")
+        raise UsageError(f"{name} must be one of {list(choices)}, not {value!r}")
 
 
 def check_number(name: str, value: Any, low: float, high: float) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise ValueError(f"{name} must be a number, not {value!r}")
+        raise UsageError(f"{name} must be a number, not {value!r}")
     if not low <= float(value) <= high:
-        raise ValueError(f"{name} must be between {low:g} and {high:g}, not {value!r}")
+        raise UsageError(f"{name} must be between {low:g} and {high:g}, not {value!r}")
 
 
 def check_integer(name: str, value: Any, low: int, high: int) -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise ValueError(f"{name} must be an integer, not {value!r}")
+        raise UsageError(f"{name} must be an integer, not {value!r}")
     if not low <= value <= high:
-        raise ValueError(f"{name} must be between {low:,} and {high:,}, not {value!r}")
+        raise UsageError(f"{name} must be between {low:,} and {high:,}, not {value!r}")
 
 
 def check_names(kind: str, given: Collection[str], known: Collection[str]) -> None:
@@ -35,7 +37,7 @@ def check_names(kind: str, given: Collection[str], known: Collection[str]) -> No
         if name not in known:
             close = difflib.get_close_matches(str(name), known, n=1)
             hint = f" Did you mean {close[0]!r}?" if close else ""
-            raise ValueError(f"Unknown {kind} {name!r}.{hint} Known: {', '.join(known)}")
+            raise UsageError(f"Unknown {kind} {name!r}.{hint} Known: {', '.join(known)}")
 
 
 def check_rows(method: str, arrays: Mapping[str, Any], count: int) -> None:
@@ -52,7 +54,7 @@ def as_floats(name: str, value: ArrayLike) -> np.ndarray:
     try:
         return np.asarray(value, np.float64)
     except (TypeError, ValueError):
-        raise ValueError(f"{name} must be an array of numbers, not {value!r}") from None
+        raise UsageError(f"{name} must be an array of numbers, not {value!r}") from None
 
 
 def read_action(action: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:

@@ -14,7 +14,7 @@ from gymnasium import wrappers as gym_wrappers
 import rlmanip
 from helpers import MODES, VALVE, assert_same, python
 from rlmanip import wrappers
-from rlmanip.envs import profiler
+from rlmanip.envs.sim import profiler
 from rlmanip.wrappers import vector
 
 

@@ -6,9 +6,9 @@ from functools import cached_property
 import mujoco
 import numpy as np
 
-from rlmanip.envs.contacts import fuse_fingers
 from rlmanip.envs.geometry import direction, length, limit_norm, saturate
 from rlmanip.envs.robot import SHUT_FINGERS_DRIVE, Arm, Robot
+from rlmanip.envs.sim.contacts import fuse_fingers
 from rlmanip.envs.task import Arrays, Bounds, Features
 from rlmanip.envs.tasks.tabletop import Tabletop
 

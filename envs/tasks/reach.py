@@ -6,10 +6,10 @@ from functools import cached_property
 import mujoco
 import numpy as np
 
-from rlmanip.envs.contacts import fuse_fingers
 from rlmanip.envs.geometry import direction, length
-from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import SHUT_FINGERS_DRIVE, Arm, Robot
+from rlmanip.envs.sim.contacts import fuse_fingers
+from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import Arrays, Bounds, Draws, Task
 from rlmanip.envs.tasks.tabletop import add_goal_ball
 from rlmanip.envs.validation import check_number

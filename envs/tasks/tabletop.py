@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 
 from rlmanip.envs.geometry import euler_angles, length
-from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import PER_STEP, Robot
+from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import Arrays, Draws, Task
 from rlmanip.envs.validation import check_number
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from rlmanip import assets
 from rlmanip.envs.geometry import length, saturate, sine_and_cosine, wrap
-from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import CONTROL_PERIOD, DRIVE, PER_STEP, YAW_LIMIT, Arm, Robot
+from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import Arrays, Bounds, Draws, Features, Task
 from rlmanip.envs.validation import check_number
 

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 
 from rlmanip.envs.geometry import length, limit_norm, saturate, sine_and_cosine, wrap
-from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import Robot
+from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import Arrays, Features
 from rlmanip.envs.tasks.valve import Valve
 from rlmanip.envs.validation import check_number

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from rlmanip.envs.physics import Physics
 from rlmanip.envs.robot import Robot
+from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import Arrays, Bounds, Draws
 from rlmanip.envs.tasks.valve import CENTRE, HANDLE, MOUNT, SPREAD, STEM, Valve, friction_grip
 from rlmanip.envs.validation import check_choice

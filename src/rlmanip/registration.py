@@ -22,6 +22,7 @@ _BUILT_IN_TASKS = {  # each one's module and time limit
     "ValveRandomized": ("valve_randomized", 50),
     "ValvePixels": ("valve_pixels", 50),
 }
+_CLASSIC_ENVS = {"Docking": ("docking", 60), "ThesisCartPole": ("cartpole", 500)}
 
 
 def register(env_id: str, task: str, max_episode_steps: int = DEFAULT_TIME_LIMIT) -> None:
@@ -50,10 +51,9 @@ def register(env_id: str, task: str, max_episode_steps: int = DEFAULT_TIME_LIMIT
 def register_built_in_envs() -> None:
     for name, (module, limit) in _BUILT_IN_TASKS.items():
         register(f"RLManip/Fetch{name}-v0", f"rlmanip.envs.tasks.{module}:{name}", limit)
-    gymnasium.register("RLManip/Docking-v0", "rlmanip.envs.docking:Docking", max_episode_steps=60)
-    gymnasium.register(
-        "RLManip/ThesisCartPole-v0", "rlmanip.envs.cartpole:ThesisCartPole", max_episode_steps=500
-    )
+    for name, (module, limit) in _CLASSIC_ENVS.items():
+        entry_point = f"rlmanip.envs.classic.{module}:{name}"
+        gymnasium.register(f"RLManip/{name}-v0", entry_point, max_episode_steps=limit)
 
 
 def upgrade_env_kwargs(env_id: str, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ import pytest
 import rlmanip
 from helpers import assert_same, part
 from rlmanip.cli import main
-from rlmanip.envs.model import reference_model
+from rlmanip.envs.sim.model import reference_model
 from rlmanip.envs.tasks.pick_and_place import PickAndPlace
 from rlmanip.envs.tasks.push import Push
 from rlmanip.envs.tasks.reach import Reach

@@ -145,7 +145,7 @@ def test_drawing_after_a_fork_is_refused():
 def test_viewer_on_macos_names_the_command():
     refusal = RuntimeError("`launch_passive` requires that the script be run under `mjpython`")
     with (
-        mock.patch("rlmanip.envs.opengl.has_display"),
+        mock.patch("rlmanip.envs.rendering.opengl.has_display"),
         mock.patch("mujoco.viewer.launch_passive", side_effect=refusal),
         pytest.raises(SystemExit, match="mjpython -m rlmanip play"),
     ):

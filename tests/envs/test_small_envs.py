@@ -1,8 +1,11 @@
 """Docking, and the thesis's CartPole."""
 
+import json
+
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
 
 import rlmanip  # noqa: F401
@@ -50,3 +53,16 @@ def test_thesis_cartpole_pays_less_away_from_the_centre():
         assert reward == pytest.approx(1 - 0.01 * abs(expected[0]))
         assert reward < 1
     assert ours.spec.max_episode_steps == 500
+
+
+@pytest.mark.parametrize(
+    ("env_id", "entry_point"),
+    [
+        ("RLManip/Docking-v0", "rlmanip.envs.docking:Docking"),
+        ("RLManip/ThesisCartPole-v0", "rlmanip.envs.cartpole:ThesisCartPole"),
+    ],
+)
+def test_spec_that_the_first_release_stored_still_opens(env_id, entry_point):
+    stored = json.loads(gymnasium.spec(env_id).to_json()) | {"entry_point": entry_point}
+    env = gymnasium.make(EnvSpec.from_json(json.dumps(stored)))
+    assert type(env.unwrapped) is type(gymnasium.make(env_id).unwrapped)

@@ -10,7 +10,7 @@ import pytest
 
 import rlmanip
 from helpers import IDS, MODES, PIXELS, SPARSE_IDS, STATE_IDS, assert_same, noisy_expert, row
-from rlmanip.envs import opengl
+from rlmanip.envs.rendering import opengl
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="reads /proc")
 

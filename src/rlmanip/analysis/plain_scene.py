@@ -4,9 +4,9 @@ import mujoco
 import numpy as np
 
 from rlmanip.envs.batch import EpisodeBatch
-from rlmanip.envs.contacts import stop_creep
 from rlmanip.envs.robot import BASE, TARGET
-from rlmanip.envs.scene import scene_spec
+from rlmanip.envs.sim.contacts import stop_creep
+from rlmanip.envs.sim.scene import scene_spec
 
 _TIME_STEP = 0.0005  # s
 

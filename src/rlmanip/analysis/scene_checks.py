@@ -10,10 +10,10 @@ import numpy as np
 from rlmanip.analysis.plain_scene import PlainScene
 from rlmanip.analysis.subject import FaultError, Subject
 from rlmanip.envs.batch import DEEPEST_START_OVERLAP, EpisodeBatch
+from rlmanip.envs.rendering.visual_model import VisualModel
 from rlmanip.envs.robot import CONTROL_PERIOD, FINGERS, PALM
-from rlmanip.envs.scene import scene_spec
+from rlmanip.envs.sim.scene import scene_spec
 from rlmanip.envs.task import Task
-from rlmanip.envs.visual_model import VisualModel
 
 _ACTION_SIZE = 5  # an arm that does not turn its wrist ignores the last entry
 _ALOFT = (0.55, 0.0, 0.9)  # m from the robot's base: a place for the gripper, clear of the scene

@@ -8,7 +8,7 @@ import numpy as np
 from rlmanip import assets
 from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.robot import GRIPPER
-from rlmanip.envs.scene import fix_body, scene_spec
+from rlmanip.envs.sim.scene import fix_body, scene_spec
 from rlmanip.envs.task import Arrays, Task
 
 

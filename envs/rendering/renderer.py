@@ -9,12 +9,12 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from rlmanip.envs import opengl
 from rlmanip.envs.batch import EpisodeBatch
-from rlmanip.envs.canvas import Canvas, look_through
+from rlmanip.envs.rendering import opengl
+from rlmanip.envs.rendering.offscreen import Canvas, look_through
+from rlmanip.envs.rendering.visual_model import VisualModel
 from rlmanip.envs.robot import CONTROL_PERIOD
 from rlmanip.envs.settings import Settings
-from rlmanip.envs.visual_model import VisualModel
 
 
 class Renderer:

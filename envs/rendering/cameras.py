@@ -5,10 +5,10 @@ import numpy as np
 from gymnasium import spaces
 
 from rlmanip.envs.batch import EpisodeBatch
-from rlmanip.envs.canvas import Canvas
+from rlmanip.envs.rendering.offscreen import Canvas
+from rlmanip.envs.rendering.visual_model import VisualModel, visual_spec
 from rlmanip.envs.robot import FIRST_ARM_JOINT
 from rlmanip.envs.task import Arrays, Cameras, Task
-from rlmanip.envs.visual_model import VisualModel, visual_spec
 
 FURTHEST = 3.0  # m, where depth is cut off
 

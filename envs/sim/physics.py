@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch, SimulationError
 
-from rlmanip.envs.profiler import profiler_off
+from rlmanip.envs.sim.profiler import profiler_off
 from rlmanip.envs.validation import check_names
 
 Ids = np.ndarray | slice  # sorted env indices, or `_ALL`

@@ -6,8 +6,6 @@ from dataclasses import replace
 import mujoco
 import numpy as np
 
-from rlmanip.envs import contacts
-from rlmanip.envs.kinematics import arm_angles
 from rlmanip.envs.robot import (
     BASE,
     CONTROL_PERIOD,
@@ -23,7 +21,9 @@ from rlmanip.envs.robot import (
     Arm,
     Drive,
 )
-from rlmanip.envs.scene import NO_TIME_STEP, fix_body, scene_spec
+from rlmanip.envs.robots.fetch.kinematics import arm_angles
+from rlmanip.envs.sim import contacts
+from rlmanip.envs.sim.scene import NO_TIME_STEP, fix_body, scene_spec
 from rlmanip.envs.task import Task
 from rlmanip.envs.validation import check_number
 

@@ -9,7 +9,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from rlmanip.envs import opengl
+from rlmanip.envs.rendering import opengl
 
 
 class Canvas:

@@ -1,0 +1,1 @@
+"""Small envs that use no MuJoCo."""

@@ -1,0 +1,1 @@
+"""Turning actions into motion."""

@@ -1,0 +1,1 @@
+"""Frames, camera observations and OpenGL."""

@@ -1,0 +1,1 @@
+"""One description per robot, and what a task can read from any robot."""

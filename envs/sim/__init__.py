@@ -1,0 +1,1 @@
+"""Stepping the engine, building models, and contacts."""
