@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from rlmanip.cpus import usable_cpus
-from rlmanip.sweeps.jobs import LOG, has_finished
-from rlmanip.sweeps.runners import grid, run_here
+from rlmanip.sweeps.jobs import LOG, grid, has_finished
+from rlmanip.sweeps.runners import run_here
 
 CORES = usable_cpus()
 Result = dict[str, Any]

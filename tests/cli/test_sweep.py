@@ -14,7 +14,8 @@ from helpers import VALVE, python
 from rlmanip.cli import main
 from rlmanip.cli.sweep import settings
 from rlmanip.errors import UsageError
-from rlmanip.sweeps.runners import _pack, _unpack, grid
+from rlmanip.sweeps.jobs import grid
+from rlmanip.sweeps.runners import _pack, _unpack
 from rlmanip.training.scripts import find_script
 
 # Stands in for a learner: it notes how it was started, and finishes at its second try.
@@ -41,6 +42,24 @@ def test_flags_as_people_type_them():
     typed = ("--anneal_lr=True,false", "gamma = 0.9, ", "env-kwargs.friction_torque=1", "bins=3 4")
     rest = ["--bins", "3", "4", "--gamma", "0.9", "--env-kwargs", "friction_torque=1"]
     assert settings(typed) == [["--anneal-lr", *rest], ["--no-anneal-lr", *rest]]
+
+
+@pytest.mark.parametrize("values", ["yes,no", "On,OFF"])
+def test_other_words_for_true_and_false(values):
+    assert settings([f"aids={values}"]) == [["--aids"], ["--no-aids"]]
+
+
+def test_flag_that_takes_text_keeps_a_value_that_looks_like_a_boolean(tmp_path):
+    own = tmp_path / "mine.py"
+    own.write_text('class Args:\n    noise_mode: str = "on"\n    aids: bool = True')
+    for script, flag, words in [
+        ("cacla_predictive", "input=true", ("--input", "true")),
+        (own, "noise-mode=off", ("--noise-mode", "off")),
+        (own, "aids=off", ("--no-aids",)),
+    ]:
+        with mock.patch("rlmanip.cli.sweep.run_here", return_value=(each for each in ())) as run:
+            sweep(script, "--flags", flag, "--out", str(tmp_path))
+        assert [job.flags for job in run.call_args.args[0]] == [words]
 
 
 def test_every_job_has_its_own_folder_inside_the_sweeps(tmp_path):

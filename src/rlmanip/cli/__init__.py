@@ -1,10 +1,12 @@
 """The `rlmanip` command. A subcommand's module is loaded only when it is run."""
 
-import argparse
 import pkgutil
 import sys
+from collections.abc import Sequence
+from typing import Annotated, Any, Union
 
 import tyro
+from tyro.conf import OmitArgPrefixes, subcommand
 
 from rlmanip.errors import command_line, missing_extra
 from rlmanip.training.argv import join_repeats
@@ -12,33 +14,36 @@ from rlmanip.training.env_kwargs import with_one_env_kwargs
 from rlmanip.training.trusted_imports import UntypedImportError
 
 _LIST_FLAGS = ("--scripts", "--env-ids", "--seeds", "--flags", "--group-by")
+# For each command: its function, in the module of the command's name, and its summary.
 COMMANDS = {
-    "list": ("about:list_envs", "list the ids, with their spaces and horizons"),
-    "baseline": ("about:print_baseline", "print a baseline script"),
-    "play": ("watch:play", "watch a run, a shipped policy or an expert in a window"),
-    "video": ("watch:video", "record a video of one, as mp4 or gif"),
-    "eval": ("score:score", "measure its success, with a confidence interval"),
-    "record": ("record:record", "record its demonstrations, as .npz or for Minari"),
-    "check": ("check:check", "look for the usual mistakes in an env of your own"),
-    "sweep": ("sweep:sweep", "train scripts x ids x flags x seeds"),
-    "plot": ("plot:plot", "compare runs in a figure and a table"),
+    "list": ("list_envs", "List the env ids, with their spaces and horizons."),
+    "baseline": ("print_baseline", "Print a baseline script, or save a copy to change."),
+    "play": ("play", "Watch a policy or an expert in a window."),
+    "video": ("video", "Record a video of a policy or an expert."),
+    "eval": ("report_score", "Measure success and return, with 95% confidence intervals."),
+    "record": ("record", "Record demonstrations, as .npz or for Minari."),
+    "check": ("check", "Look for the usual mistakes in a goal env of your own."),
+    "sweep": ("sweep", "Train scripts x ids x flags x seeds. Run it again to resume."),
+    "plot": ("plot", "Compare runs in a figure and a table."),
 }
 
 
-def main(words: list[str] | None = None) -> None:
-    words = sys.argv[1:] if words is None else words
-    parser = argparse.ArgumentParser("rlmanip", description="Robot manipulation in Gymnasium.")
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, (_, summary) in COMMANDS.items():
-        commands.add_parser(name, help=summary)
-    name = parser.parse_args(words[:1] or ["--help"]).command
+def main(words: Sequence[str] | None = None) -> None:
+    words = (sys.argv[1:] if words is None else words) or ["--help"]
     with command_line():
+        subcommands = tuple(_subcommand(name, is_chosen=name == words[0]) for name in COMMANDS)
+        command: Any = Union[subcommands]  # noqa: UP007
+        args = with_one_env_kwargs(join_repeats(words, _LIST_FLAGS))
         try:
-            command = pkgutil.resolve_name(f"rlmanip.cli.{COMMANDS[name][0]}")
-        except ModuleNotFoundError as error:
-            raise missing_extra(error, "tabular") from None
-        flags = with_one_env_kwargs(join_repeats(words[1:], _LIST_FLAGS))
-        try:
-            tyro.cli(command, prog=f"rlmanip {name}", args=flags)
+            tyro.cli(command, prog="rlmanip", args=args, config=[OmitArgPrefixes])
         except UntypedImportError as error:
             raise error.explained(["rlmanip", *words]) from None
+
+
+def _subcommand(name: str, is_chosen: bool) -> object:
+    function, summary = COMMANDS[name]
+    try:
+        run = pkgutil.resolve_name(f"rlmanip.cli.{name}:{function}") if is_chosen else lambda: None
+    except ModuleNotFoundError as error:
+        raise missing_extra(error, "tabular") from None
+    return Annotated[Any, subcommand(name, description=summary, constructor=run)]

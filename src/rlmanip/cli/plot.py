@@ -1,12 +1,12 @@
 """`rlmanip plot`."""
 
 import csv
-import functools
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from rlmanip.analysis.comparison import compare, find_runs, summarise
+from rlmanip.analysis.comparison import SUMMARY_HEADER, compare, find_runs, summarise
 from rlmanip.analysis.plots import plot_comparison
 from rlmanip.analysis.tables import markdown_table
 from rlmanip.errors import UsageError
@@ -30,29 +30,31 @@ def plot(
     group_by: tuple[str, ...] = (),
     out: Path = Path("comparison"),
 ) -> None:
-    """Compare runs: a panel for each env, and a mean curve with a bootstrap band for each group.
+    """Draw a panel for each env, with a mean curve and a bootstrap band for each group.
 
     Args:
-        folders: that hold runs, at any depth
-        x: env steps, or seconds of training
-        y: by default success, in envs that report it
+        folders: the folders that hold the runs, at any depth
+        x: the horizontal axis: env steps, or seconds of training
+        y: the vertical axis; by default success, in envs that report it
         group_by: flags, script, or env-kwargs.NAME; by default whatever tells the runs apart
         out: the name of the .png, .pdf and .csv to write, and of the summary's -summary.csv
     """
     png, pdf, points, summary = _paths(out)
-    curves = compare(find_runs(folders), x, y, group_by)
-    figure = plot_comparison(curves, "step" if x == "steps" else "seconds")
-    write_atomically(png, functools.partial(figure.savefig, dpi=150, metadata={"Software": _MAKER}))
-    write_atomically(pdf, functools.partial(figure.savefig, metadata={"Creator": _MAKER}))
+    x_key = "step" if x == "steps" else "seconds"
+    curves = compare(find_runs(folders), x_key, y, group_by)
+    figure = plot_comparison(curves, x_key)
+    write_atomically(png, lambda to: figure.savefig(to, dpi=150, metadata={"Software": _MAKER}))
+    write_atomically(pdf, lambda to: figure.savefig(to, metadata={"Creator": _MAKER}))
     rows = [
-        [curve.env_id, curve.label, curve.metric, *map(_cell, point)]
+        [curve.env_id, curve.label, curve.metric, *map(float, point)]
         for curve in curves
         for point in zip(curve.x, curve.mean, curve.low, curve.high, strict=True)
     ]
     _write_csv(points, [["env_id", "group", "metric", x, "mean", "low", "high"], *rows])
-    header, *table = summarise(curves)
-    _write_csv(summary, [header, *table])
-    print(markdown_table(header, table), f"\nSaved {png}, {pdf}, {points} and {summary}", sep="\n")
+    table = [summarise(curve) for curve in curves]
+    _write_csv(summary, [SUMMARY_HEADER, *table])
+    print(markdown_table(SUMMARY_HEADER, table))
+    print(f"\nSaved {png}, {pdf}, {points} and {summary}")
 
 
 def _paths(out: Path) -> list[Path]:
@@ -67,17 +69,15 @@ def _paths(out: Path) -> list[Path]:
     return paths
 
 
-def _cell(number: float) -> float | str:
-    return "" if math.isnan(number) else float(number)
-
-
-def _write_csv(path: Path, rows: list[list]) -> None:
-    def as_text(cell: object) -> object:
-        """A spreadsheet would run text that starts like a formula."""
-        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
-
+def _write_csv(path: Path, rows: Sequence[Sequence[object]]) -> None:
     def write(to: Path) -> None:
         with to.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows(map(as_text, row) for row in rows)
+            csv.writer(file).writerows(map(_cell, row) for row in rows)
 
     write_atomically(path, write)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")):
+        return f"'{value}"  # or a spreadsheet would run it as a formula
+    return "" if isinstance(value, float) and math.isnan(value) else value

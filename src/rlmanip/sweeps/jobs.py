@@ -1,19 +1,22 @@
-"""One job of a sweep: a script with its flags, and the folder that it fills."""
+"""The jobs of a sweep: each a script with its flags, and the folder that it fills."""
 
+import itertools
 import os
 import subprocess
 import sys
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from rlmanip.errors import UsageError
 from rlmanip.training.records import PROGRESS, RESULT, locked, plain
-from rlmanip.training.scripts import version_of
+from rlmanip.training.scripts import find_script, version_of
 
 LOG = "log.txt"
 VERSION = "script_version.txt"  # of the script that the job was started with
 UNFINISHED = ".unfinished"  # from the job's start until it exits with 0
+_MAX_JOBS = 100_000
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -27,13 +30,12 @@ class Script(NamedTuple):
     def in_sweep(cls, path: Path, root: Path) -> "Script":
         """Once a script has been edited, its runs go into a folder of their own."""
         version = version_of(path)
-        marked = f"{path.stem}-{version}"
-        holds_other_work = any(
-            note.read_text() != version and _holds_a_run(note.parent)
-            for note in (root / path.stem).glob(f"*/*/*/{VERSION}")
+        versioned_name = f"{path.stem}-{version}"
+        is_edited = (root / versioned_name).exists() or any(
+            file.read_text() != version and _holds_a_run(file.parent)
+            for file in (root / path.stem).glob(f"*/*/*/{VERSION}")
         )
-        is_apart = holds_other_work or (root / marked).exists()
-        return cls(path, version, marked if is_apart else path.stem)
+        return cls(path, version, versioned_name if is_edited else path.stem)
 
 
 class Job(NamedTuple):
@@ -51,6 +53,30 @@ class Job(NamedTuple):
         return root / self.script.folder_name / plain(self.env_id) / setting / f"seed-{self.seed}"
 
 
+def grid(
+    scripts: Sequence[str],
+    env_ids: Sequence[str],
+    settings: Sequence[Sequence[str]],
+    seeds: Sequence[int],
+    root: Path,
+) -> list[Job]:
+    """A job for every combination, the first seed of each before any second one."""
+    count = len(scripts) * len(env_ids) * len(settings) * len(seeds)
+    if not count:
+        raise UsageError("give at least one script, one env id and one seed")
+    if count > _MAX_JOBS:
+        raise UsageError(f"that makes over {_MAX_JOBS:,} jobs")
+    found = [Script.in_sweep(find_script(name), root) for name in scripts]
+    if len({script.path for script in found}) > len({script.path.stem for script in found}):
+        raise UsageError("two scripts of one name would share a folder: rename one")
+    by_folder: dict[Path, Job] = {}
+    for seed, script, env_id, flags in itertools.product(seeds, found, env_ids, settings):
+        job = Job(script, env_id, tuple(flags), seed)
+        if by_folder.setdefault(job.folder(root), job) != job:
+            raise UsageError(f"{by_folder[job.folder(root)]} and {job} would share one folder")
+    return list(by_folder.values())
+
+
 def has_finished(folder: Path) -> bool:
     """A result is not enough: the upload after it may have failed."""
     return (folder / RESULT).exists() and not (folder / UNFINISHED).exists()
@@ -66,22 +92,17 @@ def run(job: Job, folder: Path, threads: int, lifeline: IO[bytes] | int) -> None
             pass
         if version_of(job.script.path) != job.script.version:
             raise UsageError(f"{job.script.path} was edited while the sweep ran")
-        command = [sys.executable, str(job.script.path), f"--env-id={job.env_id}"]
-        command += [f"--seed={job.seed}", f"--run-dir={folder}", f"--threads={threads}"]
-        command += ["--resume"] * _holds_a_run(folder)
-        quiet = dict.fromkeys(_THREAD_VARIABLES, str(threads)) | {"TQDM_MININTERVAL": "30"}
+        command = [sys.executable, "-I", str(_SUPERVISOR), sys.executable, str(job.script.path)]
+        command += [f"--env-id={job.env_id}", f"--seed={job.seed}", f"--run-dir={folder}"]
+        command += [f"--threads={threads}", *(["--resume"] if _holds_a_run(folder) else [])]
+        command += job.flags
+        environ = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads))
+        environ["TQDM_MININTERVAL"] = "30"  # seconds between progress bars in the log
         (folder / VERSION).write_text(job.script.version)
         (folder / UNFINISHED).touch()
         with (folder / LOG).open("wb") as log:
-            ended = subprocess.run(
-                [sys.executable, "-I", str(_SUPERVISOR), *command, *job.flags],
-                stdin=lifeline,
-                stdout=log,
-                stderr=log,
-                env=os.environ | quiet,
-                check=False,
-            )
-        if ended.returncode == 0:
+            status = subprocess.call(command, stdin=lifeline, stdout=log, stderr=log, env=environ)
+        if status == 0:
             (folder / UNFINISHED).unlink()
 
 

@@ -11,7 +11,7 @@ import sys
 import threading
 import time
 
-PATIENCE = 30  # seconds in which a job may save its checkpoint
+GRACE_SECONDS = 30  # in which a job may save its checkpoint
 
 
 def supervise(command: list[str]) -> int:
@@ -22,7 +22,7 @@ def supervise(command: list[str]) -> int:
     def end_with_the_sweep() -> None:
         os.read(sys.stdin.fileno(), 1)
         job.terminate()
-        time.sleep(PATIENCE)
+        time.sleep(GRACE_SECONDS)
         job.kill()
 
     threading.Thread(target=end_with_the_sweep, daemon=True).start()
