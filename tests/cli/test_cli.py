@@ -111,6 +111,7 @@ from rlmanip.cli import COMMANDS, main
 with contextlib.suppress(SystemExit):
     main(["--help"])
 assert not [name for name in COMMANDS if f"rlmanip.cli.{{name}}" in sys.modules]
+assert "mujoco" not in sys.modules
 main("eval {VALVE} --episodes 2".split())
 main("video {VALVE} --episodes 1 --env-kwargs max_episode_steps=1".split())
 main(["plot", "."])

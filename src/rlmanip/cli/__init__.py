@@ -10,8 +10,6 @@ from tyro.conf import OmitArgPrefixes, subcommand
 
 from rlmanip.errors import command_line, missing_extra
 from rlmanip.training.argv import join_repeats
-from rlmanip.training.env_kwargs import with_one_env_kwargs
-from rlmanip.training.trusted_imports import UntypedImportError
 
 _LIST_FLAGS = ("--scripts", "--env-ids", "--seeds", "--flags", "--group-by")
 # For each command: its function, in the module of the command's name, and its summary.
@@ -33,6 +31,11 @@ def main(words: Sequence[str] | None = None) -> None:
     with command_line():
         subcommands = tuple(_subcommand(name, is_chosen=name == words[0]) for name in COMMANDS)
         command: Any = Union[subcommands]  # noqa: UP007
+        if words[0] not in COMMANDS:  # tyro exits with its help or an error, before MuJoCo loads
+            tyro.cli(command, prog="rlmanip", args=words[:1])
+        from rlmanip.training.env_kwargs import with_one_env_kwargs
+        from rlmanip.training.trusted_imports import UntypedImportError
+
         args = with_one_env_kwargs(join_repeats(words, _LIST_FLAGS))
         try:
             tyro.cli(command, prog="rlmanip", args=args, config=[OmitArgPrefixes])
