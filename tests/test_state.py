@@ -175,7 +175,7 @@ def test_reset_without_seeds_lets_the_wrappers_streams_go_on():
         for _ in range(2):
             reading = envs.reset(seed=[None, None])[0]["achieved_goal"]
             noises.append((reading - envs.unwrapped.batch.observe()[0]["achieved_goal"]).round(4))
-        return noises, envs._ring.rng.random()
+        return noises, envs._relabeller._ring.rng.random()
 
     (first, second), draw = noise_and_goals(0)
     assert not np.array_equal(first, second)

@@ -1,22 +1,24 @@
 """Untangles Gymnasium's three autoreset modes, once."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, NamedTuple
 
 import numpy as np
+from gymnasium.core import ObsType
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlmanip.envs.vector import RobotVectorEnv
-from rlmanip.wrappers.layers import AnyEnv, single_autoreset
+from rlmanip.wrappers.aliases import AnyEnv, Info, Options
+from rlmanip.wrappers.layers import single_autoreset
 
 _FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
 
 
-class Outcome(NamedTuple):
+class Outcome(NamedTuple, Generic[ObsType]):
     """What each env's action led to, as if no env had been reset."""
 
-    observation: Any
-    info: dict[str, Any]
+    observation: ObsType
+    info: Info
     is_transition: np.ndarray  # false where the step only reset the env
 
 
@@ -41,7 +43,7 @@ class OutcomeReader:
     def reset(self, mask: np.ndarray | None = None) -> None:
         self.about_to_reset[slice(None) if mask is None else mask] = False
 
-    def read(self, observation: Any, ended: np.ndarray, info: dict[str, Any]) -> Outcome:
+    def read(self, observation: ObsType, ended: np.ndarray, info: Info) -> Outcome[ObsType]:
         is_transition = self._env.acted if self._env else ~self.about_to_reset
         self.about_to_reset = ended & self._resets_on_next_step
         if "final_obs" in info:
@@ -51,7 +53,13 @@ class OutcomeReader:
         return Outcome(observation, info, is_transition)
 
 
-def _with_rows(batch: Any, mask: np.ndarray, rows: Any) -> Any:
+def reset_mask(options: Options) -> np.ndarray | None:
+    """The envs that a reset is for; None for all. Read it first: SyncVectorEnv removes it."""
+    return (options or {}).get("reset_mask")
+
+
+def _with_rows(batch: Any, mask: np.ndarray, rows: Sequence[Any]) -> Any:
+    """A copy of a batch from any space, with these envs' observations replaced."""
     if isinstance(batch, Mapping):
         return {key: _with_rows(batch[key], mask, [row[key] for row in rows]) for key in batch}
     if isinstance(batch, tuple):
@@ -63,7 +71,7 @@ def _with_rows(batch: Any, mask: np.ndarray, rows: Any) -> Any:
     return batch
 
 
-def _with_final_entries(info: dict[str, Any], final: dict[str, Any], mask: np.ndarray) -> Any:
+def _with_final_entries(info: Info, final: Info, mask: np.ndarray) -> Info:
     """For the envs in `mask`, `info` is their next episode's. None of that may show through."""
     merged = dict(final)
     for key, values in info.items():

@@ -32,17 +32,18 @@ class InfoBatch(Sequence):
     """
 
     def __init__(self, columns: dict[str, np.ndarray], count: int):
-        self.columns, self._count = columns, count
+        self.columns = columns
+        self._count = count
 
     def __len__(self) -> int:
         return self._count
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: str | int | slice | np.ndarray) -> Any:
         if isinstance(index, str):
             return self.columns[index]
         chosen = np.arange(self._count)[index]
         columns = {key: values[chosen] for key, values in self.columns.items()}
         return InfoBatch(columns, len(chosen)) if chosen.ndim else columns
 
-    def get(self, key: str, default: Any = None) -> Any:
+    def get(self, key: str, default: object = None) -> object:
         return self.columns.get(key, default)

@@ -1,119 +1,97 @@
 """A slow and noisy sensor between any env and its agent."""
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.core import ObsType
 
+from rlmanip.envs.task import Arrays
 from rlmanip.envs.validation import check_integer, check_number
-from rlmanip.wrappers.base import Rule, own_generator
-from rlmanip.wrappers.layers import AnyEnv, single_space
+from rlmanip.wrappers.aliases import Seed
+from rlmanip.wrappers.seeding import own_generator
 
-
-class Delayed(Rule):
-    """Observations arrive late and noisy. Rewards, endings, infos and a desired goal do not.
-
-    Args:
-        delay: in steps. Until then, an episode's first reading is repeated.
-        noise: the standard deviation of Gaussian noise on each real-valued entry, in that entry's
-            units. The result is clipped to the observation space.
-    """
-
-    def __init__(self, env: AnyEnv, delay: int = 3, noise: float = 0.0):
-        super().__init__(env, delay=delay, noise=noise)
-        check_integer("delay", delay, 0, 1000)
-        check_number("noise", noise, 0, 1e6)
-        num_envs = self.env.num_envs if self._wraps_vector_envs else 1
-        self.sensor = Sensor(single_space(env, "observation"), delay, noise, num_envs)
-
-    @property
-    def delay(self) -> int:
-        return self.sensor._delay
-
-    @property
-    def noise(self) -> float:
-        return self.sensor._noise
-
-    def get_wrapper_state(self) -> Any:
-        return self.sensor.get_state()
-
-    def set_wrapper_state(self, state: Any) -> None:
-        self.sensor.set_state(state)
+SensorState = tuple[Arrays, list[Mapping[str, Any]]]  # the queues, and each env's generator
 
 
 class Sensor:
     """A queue of readings for each array of an observation, single or batched.
 
     Each env draws its own noise, so that an episode depends on its seed alone. A `mask` says which
-    envs a call is about; True means all.
+    envs a call is about; None means all.
     """
 
     def __init__(self, space: spaces.Space, delay: int, noise: float, num_envs: int):
-        self._generators = np.random.default_rng().spawn(num_envs)
-        self._queues: dict[str, np.ndarray] = {}  # oldest first
-        self._space, self._delay, self._noise = space, delay, noise
+        check_integer("delay", delay, 0, 1000)
+        check_number("noise", noise, 0, 1e6)
+        self.delay = delay
+        self.noise = noise
+        self._space = space
+        self._rngs = np.random.default_rng().spawn(num_envs)
+        self._queues: Arrays = {}  # by the array's path in the observation; oldest reading first
 
-    def seed(self, seed: Any, mask: Any = True) -> None:
+    def seed(self, seed: Seed, mask: np.ndarray | None = None) -> None:
         """As a reset does: env `i` gets `seed + i` or `seed[i]`, and None changes nothing."""
         if seed is None:
             return
         for index in self._ids(mask):
-            own = seed[index] if np.ndim(seed) else int(seed) + index
-            self._generators[index] = own_generator(own, "sensor") or self._generators[index]
+            own_seed = int(seed) + index if isinstance(seed, int | np.integer) else seed[index]
+            self._rngs[index] = own_generator(own_seed, "sensor") or self._rngs[index]
 
-    def read(self, observation: Any, mask: Any = True) -> Any:
+    def read(self, observation: ObsType, mask: np.ndarray | None = None) -> ObsType:
         """Queue this step's observation, and return the one that has arrived."""
+        return self._sense(observation, self._space, "", mask, is_start=False)
 
-        def push(queue: np.ndarray, reading: np.ndarray) -> None:
-            queue[:-1], queue[-1] = queue[1:], reading
-
-        return self._each(push, mask, self._space, observation, "")
-
-    def restart(self, observation: Any, mask: Any = True) -> Any:
+    def restart(self, observation: ObsType, mask: np.ndarray | None = None) -> ObsType:
         """Forget the past of the envs in `mask`, and return what every env now reads."""
+        return self._sense(observation, self._space, "", mask, is_start=True)
 
-        def fill(queue: np.ndarray, reading: np.ndarray) -> None:
-            np.copyto(queue.T, reading.T[..., None], where=np.array(mask)[..., None])
+    def get_state(self) -> SensorState:
+        return self._queues, [rng.bit_generator.state for rng in self._rngs]
 
-        return self._each(fill, mask, self._space, observation, "")
+    def set_state(self, state: SensorState) -> None:
+        self._queues, rng_states = state
+        for rng, rng_state in zip(self._rngs, rng_states, strict=True):
+            rng.bit_generator.state = rng_state
 
-    def get_state(self) -> tuple[Any, ...]:
-        return self._queues, [generator.bit_generator.state for generator in self._generators]
-
-    def set_state(self, state: tuple[Any, ...]) -> None:
-        self._queues, positions = state
-        for generator, position in zip(self._generators, positions, strict=True):
-            generator.bit_generator.state = position
-
-    def _each(
-        self, update: Callable[..., None], mask: Any, space: Any, value: Any, path: str
+    def _sense(
+        self, value: Any, space: spaces.Space, path: str, mask: np.ndarray | None, is_start: bool
     ) -> Any:
+        """The reading of the part of an observation at `path`, which is from `space`."""
         if isinstance(space, spaces.Dict):
             return {
-                key: self._each(update, mask, space[key], value[key], f"{path}/{key}")
-                for key in space
+                key: self._sense(value[key], part, f"{path}/{key}", mask, is_start)
+                for key, part in space.items()
             }
         if isinstance(space, spaces.Tuple):
-            parts = enumerate(zip(space, value, strict=True))
-            return tuple(self._each(update, mask, *part, f"{path}/{i}") for i, part in parts)
+            return tuple(
+                self._sense(value[index], part, f"{path}/{index}", mask, is_start)
+                for index, part in enumerate(space)
+            )
         if path == "/desired_goal":
             return value
         reading = np.asarray(value, space.dtype if space.shape is not None else object)
-        if self._noise and reading.dtype.kind == "f":
-            noisy = reading + self._noise * self._draw(reading.shape, mask)
+        if self.noise and reading.dtype.kind == "f" and isinstance(space, spaces.Box):
+            noisy = reading + self.noise * self._standard_normal(reading.shape, mask)
             reading = np.clip(noisy, space.low, space.high).astype(space.dtype)
         if path not in self._queues:
-            self._queues[path] = np.array([reading] * (self._delay + 1))
-        update(self._queues[path], reading)
-        return self._queues[path][:1].copy()[0]
+            self._queues[path] = np.array([reading] * (self.delay + 1))
+        queue = self._queues[path]
+        if is_start:  # transposed, the envs' axis lines up with the mask
+            where = True if mask is None else np.array(mask)[:, None]
+            np.copyto(queue.T, reading.T[..., None], where=where)
+        else:
+            queue[:-1] = queue[1:]
+            queue[-1] = reading
+        return queue[:1].copy()[0]
 
-    def _draw(self, shape: tuple[int, ...], mask: Any) -> np.ndarray:
+    def _standard_normal(self, shape: tuple[int, ...], mask: np.ndarray | None) -> np.ndarray:
         noise = np.zeros(shape)
-        rows = noise.reshape(len(self._generators), -1)
+        rows = noise.reshape(len(self._rngs), -1)
         for index in self._ids(mask):
-            self._generators[index].standard_normal(out=rows[index])
+            self._rngs[index].standard_normal(out=rows[index])
         return noise
 
-    def _ids(self, mask: Any) -> Any:
-        return range(len(self._generators)) if mask is True else np.flatnonzero(mask).tolist()
+    def _ids(self, mask: np.ndarray | None) -> Sequence[int]:
+        return range(len(self._rngs)) if mask is None else np.flatnonzero(mask).tolist()

@@ -1,19 +1,22 @@
 """Checks that the reward which hindsight computes for a step is the one that the step paid."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rlmanip.errors import UsageError
+from rlmanip.wrappers.aliases import AnyEnv, GoalRule
+from rlmanip.wrappers.base import BaseWrapper
 from rlmanip.wrappers.infos import InfoBatch
-from rlmanip.wrappers.layers import AnyEnv, reward_for
+from rlmanip.wrappers.layers import check_goal_env, layers, reward_for
+from rlmanip.wrappers.vector.base import BaseVectorWrapper
 
 _ROUNDING = 1e-5  # an env may score a step in float64 and show its goals in float32
+_PASSING_ON = (BaseWrapper.compute_reward, BaseVectorWrapper.compute_reward)
 
 
-class Payment(NamedTuple):
+class PaidRewards(NamedTuple):
     """One step's rewards, with a row for each env that acted, and what they are computed from."""
 
     achieved_goal: np.ndarray
@@ -36,9 +39,14 @@ class Payment(NamedTuple):
             )
 
 
-def for_each(
-    rule: Callable[..., Any], achieved: np.ndarray, goal: np.ndarray, info: InfoBatch
-) -> np.ndarray:
+def check_scores_goals(env: AnyEnv) -> None:
+    check_goal_env(env, "hindsight")
+    classes = [type(layer) for layer in layers(env) if hasattr(layer, "compute_reward")]
+    if all(getattr(each, "compute_reward", None) in _PASSING_ON for each in classes):
+        raise UsageError(f"hindsight needs a goal env with a compute_reward, and {env} has none")
+
+
+def for_each(rule: GoalRule, achieved: np.ndarray, goal: np.ndarray, info: InfoBatch) -> np.ndarray:
     """One value per step. Some envs' rules give a single value even for a batch."""
     values = np.asarray(rule(achieved, goal, info))
     if values.shape == (len(goal),):

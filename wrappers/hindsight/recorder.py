@@ -1,41 +1,24 @@
 """Gathers the steps of a single or vector env into whole episodes."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import SupportsFloat
 
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv
+from numpy.typing import ArrayLike
 
 from rlmanip.errors import UsageError
+from rlmanip.wrappers.aliases import AnyEnv, GoalObservation, Info
 from rlmanip.wrappers.autoreset import OutcomeReader
+from rlmanip.wrappers.hindsight.records import Columns, as_bytes, as_columns, as_records
+from rlmanip.wrappers.hindsight.reward_check import PaidRewards
 from rlmanip.wrappers.infos import SUCCESS_KEYS, InfoBatch, numeric_entries, success_of
-from rlmanip.wrappers.layers import AnyEnv, single_space
-from rlmanip.wrappers.payments import Payment
+from rlmanip.wrappers.layers import single_space
 
-# An episode of n steps is n + 1 records. Record k holds observation k and the step that led to it,
-# side by side in memory, so that sampling one costs few cache misses. Fields are named
-# "observation/<key>", "info/<key>" or "step/<name>".
-Columns = dict[str, np.ndarray]
+_FIRST_LENGTH = 64  # records per open episode; it doubles as needed
 
-
-def as_records(columns: Columns, axes: int = 1) -> np.ndarray:
-    """Columns that share their first `axes` as one structured array."""
-    fields = [(name, values.dtype, values.shape[axes:]) for name, values in columns.items()]
-    shape = next(iter(columns.values())).shape[:axes]
-    records = np.zeros(shape, np.dtype(fields, align=True))
-    for name, values in columns.items():
-        records[name] = values
-    return records
-
-
-def as_columns(records: np.ndarray) -> Columns:
-    return {name: records[name] for name in records.dtype.names or ()}
-
-
-def as_bytes(records: np.ndarray) -> np.ndarray:
-    """A view that NumPy copies whole, where it would copy records field by field."""
-    return records.view(f"V{records.itemsize}")
+RecorderState = tuple[Columns, np.ndarray, Columns, np.ndarray]
 
 
 class EpisodeRecorder:
@@ -51,28 +34,27 @@ class EpisodeRecorder:
         self._action_space = single_space(env, "action")
         for space in (*self._spaces.values(), self._action_space):
             if isinstance(space, spaces.Dict | spaces.Tuple) or space.shape is None:
-                raise ValueError(f"actions and observation entries must be arrays, not {space}")
+                raise UsageError(f"actions and observation entries must be arrays, not {space}")
         self._is_vector = isinstance(env, VectorEnv)
-        self._longest, self._info_keys = longest, info_keys
+        self._longest = longest
+        self._info_keys = info_keys
         self._outcomes = OutcomeReader(env, may_keep_env=False)
-        self._everyone = np.arange(env.num_envs if isinstance(env, VectorEnv) else 1)
-        self._lengths = np.zeros_like(self._everyone)
-        counters = dict.fromkeys(
-            ("step/index", "step/left"), np.zeros((len(self._everyone), 64), np.int32)
-        )
-        self._open = as_records(counters, axes=2)  # by env and step
+        self._num_envs = env.num_envs if isinstance(env, VectorEnv) else 1
+        self._lengths = np.zeros(self._num_envs, np.int64)
+        zeros = np.zeros((self._num_envs, _FIRST_LENGTH), np.int32)
+        self._open = as_records({"step/index": zeros, "step/left": zeros}, axes=2)  # by env, step
         self._expected: Columns = {}  # the observation that the last step left each env in
 
     def add(
         self,
-        observation: Mapping[str, Any],
-        action: Any,
-        next_observation: Mapping[str, Any],
-        reward: Any,
-        terminated: Any,
-        truncated: Any,
-        info: dict[str, Any],
-    ) -> tuple[list[np.ndarray], Payment]:
+        observation: GoalObservation,
+        action: ArrayLike,
+        next_observation: GoalObservation,
+        reward: SupportsFloat | ArrayLike,
+        terminated: bool | np.ndarray,
+        truncated: bool | np.ndarray,
+        info: Info,
+    ) -> tuple[list[np.ndarray], PaidRewards]:
         """Record one step. Returns the episodes that are over, one or more to an array, and what
         the step paid.
         """
@@ -80,7 +62,8 @@ class EpisodeRecorder:
             raise ValueError("info must be a dict: use hindsight inside DictInfoToList")
         if observation["achieved_goal"] is next_observation["achieved_goal"]:
             raise ValueError("the observations before and after the step are one array: copy it")
-        before, after = self._observed(observation), self._observed(next_observation)
+        before = self._observed(observation)
+        after = self._observed(next_observation)
         step = {
             "step/action": self._rows("action", action, self._action_space),
             "step/terminated": np.array(terminated, bool, ndmin=1),
@@ -89,11 +72,12 @@ class EpisodeRecorder:
             info = {k: np.asarray(v)[None] for k, v in info.items() if _is_numeric(v)}
 
         # An env that is not where the last step left it was reset by hand.
-        was_reset = np.zeros(len(self._everyone), bool)
+        was_reset = np.zeros(self._num_envs, bool)
         for name, rows in self._expected.items():
             was_reset |= (before[name] != rows).reshape(len(rows), -1).any(axis=1)
         self._outcomes.reset(was_reset)
-        episodes, self._expected = self._close(was_reset), after
+        episodes = self._close(was_reset)
+        self._expected = after
 
         ended = step["step/terminated"] | truncated
         reached, info, acted = self._outcomes.read(next_observation, ended, info)
@@ -101,7 +85,7 @@ class EpisodeRecorder:
         step |= self._details(info)
         ids = np.flatnonzero(acted)
         self._write(before, step, ids)
-        return episodes + self._close(ended), _payment(step, reward, ids)
+        return episodes + self._close(ended), _paid_rewards(step, reward, ids)
 
     def skip_step(self, mask: np.ndarray) -> None:
         """The next step of these envs starts from an unknown observation: leave it out."""
@@ -110,12 +94,12 @@ class EpisodeRecorder:
     def cut(self, mask: np.ndarray | None = None) -> list[np.ndarray]:
         """End the episodes of all envs, or of those in `mask`, and return them."""
         self._outcomes.reset(mask)
-        return self._close(np.ones(len(self._everyone), bool) if mask is None else mask)
+        return self._close(np.ones(self._num_envs, bool) if mask is None else mask)
 
-    def get_state(self) -> tuple[Any, ...]:
+    def get_state(self) -> RecorderState:
         return as_columns(self._open), self._lengths, self._expected, self._outcomes.about_to_reset
 
-    def set_state(self, state: tuple[Any, ...]) -> None:
+    def set_state(self, state: RecorderState) -> None:
         columns, self._lengths, self._expected, self._outcomes.about_to_reset = state
         self._open = as_records(columns, axes=2)
 
@@ -131,7 +115,7 @@ class EpisodeRecorder:
         if len(starting):
             for name, rows in before.items():
                 self._open[name][starting, 0] = rows[starting]
-        records = np.zeros(len(self._everyone), self._open.dtype)
+        records = np.zeros(self._num_envs, self._open.dtype)
         for name, values in step.items():
             records[name] = values
         self._lengths[ids] += 1
@@ -141,9 +125,10 @@ class EpisodeRecorder:
         """Episodes have any length, and an info may gain a key or a wider type at any step."""
         if length > self._open.shape[1]:
             self._open = self._open.take(range(2 * self._open.shape[1]), axis=1, mode="clip")
-        fields: Any = self._open.dtype.fields
+        dtype = self._open.dtype
+        names = dtype.fields or ()
         for name, values in step.items():
-            if name not in fields or not np.can_cast(values.dtype, fields[name][0].base):
+            if name not in names or not np.can_cast(values.dtype, dtype[name].base):
                 columns = as_columns(self._open)
                 old = columns.get(name, np.zeros(self._open.shape + values.shape[1:], bool))
                 columns[name] = old.astype(np.promote_types(old.dtype, values.dtype))
@@ -153,26 +138,28 @@ class EpisodeRecorder:
         ids = np.flatnonzero(mask & (self._lengths > 0))
         if not len(ids):
             return []
-        counts, self._lengths[ids] = self._lengths[ids] + 1, 0
+        counts = self._lengths[ids] + 1
+        self._lengths[ids] = 0
         index = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
         records = self._open.take(np.repeat(ids * self._open.shape[1], counts) + index)
-        records["step/index"], records["step/left"] = index, np.repeat(counts - 1, counts) - index
+        records["step/index"] = index
+        records["step/left"] = np.repeat(counts - 1, counts) - index
         return [records]
 
-    def _observed(self, observation: Mapping[str, Any]) -> Columns:
+    def _observed(self, observation: GoalObservation) -> Columns:
         return {
             f"observation/{key}": self._rows(key, observation[key], space)
             for key, space in self._spaces.items()
         }
 
-    def _rows(self, name: str, values: Any, space: Any) -> np.ndarray:
+    def _rows(self, name: str, values: ArrayLike, space: spaces.Box) -> np.ndarray:
         rows = np.array(values, space.dtype)
-        shape = (len(self._everyone), *space.shape) if self._is_vector else space.shape
+        shape = (self._num_envs, *space.shape) if self._is_vector else space.shape
         if rows.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, not {rows.shape}")
         return rows if self._is_vector else rows[None]
 
-    def _details(self, info: dict[str, Any]) -> Columns:
+    def _details(self, info: Info) -> Columns:
         """Success describes the real goal, so it is kept apart from the infos."""
         details = {
             f"info/{key}": values
@@ -183,7 +170,7 @@ class EpisodeRecorder:
         return details if success is None else details | {"step/success": success}
 
 
-def _payment(step: Columns, reward: Any, ids: np.ndarray) -> Payment:
+def _paid_rewards(step: Columns, reward: SupportsFloat | ArrayLike, ids: np.ndarray) -> PaidRewards:
     paid = np.array(reward, float, ndmin=1)
     rows = slice(None) if len(ids) == len(paid) else ids
     infos = {
@@ -191,9 +178,10 @@ def _payment(step: Columns, reward: Any, ids: np.ndarray) -> Payment:
         for name, values in step.items()
         if name.startswith("info/")
     }
-    achieved, desired = step["observation/achieved_goal"], step["observation/desired_goal"]
-    return Payment(achieved[rows], desired[rows], InfoBatch(infos, len(ids)), paid[rows])
+    achieved = step["observation/achieved_goal"][rows]
+    desired = step["observation/desired_goal"][rows]
+    return PaidRewards(achieved, desired, InfoBatch(infos, len(ids)), paid[rows])
 
 
-def _is_numeric(value: Any) -> bool:
+def _is_numeric(value: object) -> bool:
     return isinstance(value, int | float | np.number | np.bool_ | np.ndarray)

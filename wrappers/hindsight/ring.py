@@ -1,4 +1,4 @@
-"""Hindsight's one implementation: a ring of finished episodes, and the ways to pick new goals."""
+"""A ring of finished episodes, and the ways to pick new goals from it."""
 
 import functools
 from collections.abc import Mapping
@@ -8,14 +8,18 @@ import numpy as np
 from numpy.lib.recfunctions import require_fields
 
 from rlmanip.envs.validation import check_choice, check_integer, check_number
-from rlmanip.wrappers.episodes import as_bytes, as_columns, as_records
+from rlmanip.errors import UsageError
+from rlmanip.wrappers.aliases import AnyEnv
+from rlmanip.wrappers.hindsight.records import Columns, as_bytes, as_columns, as_records
+from rlmanip.wrappers.hindsight.reward_check import for_each
 from rlmanip.wrappers.infos import InfoBatch
-from rlmanip.wrappers.layers import AnyEnv, outermost, reward_for
-from rlmanip.wrappers.payments import for_each
+from rlmanip.wrappers.layers import goal_rule, reward_for
 
 STRATEGIES = ("future", "final", "episode", "random")
 _ACHIEVED = "observation/achieved_goal"
+
 Strategy = str | Mapping[str, float]
+RingState = tuple[Columns, int, Mapping[str, Any]]  # the records, how many ever, and the generator
 
 
 class Transitions(NamedTuple):
@@ -41,12 +45,14 @@ class EpisodeRing:
         for name, weight in weights.items():
             check_choice("strategy", name, STRATEGIES)
             check_number(f"the weight of {name!r}", weight, 0, 1e9)
-        if not (total := sum(weights.values())):
-            raise ValueError(f"some strategy needs a positive weight, not {strategy!r}")
+        total = sum(weights.values())
+        if not total:
+            raise UsageError(f"some strategy needs a positive weight, not {strategy!r}")
         self._shares = {name: relabel_share * weight / total for name, weight in weights.items()}
         self._relabel_share = relabel_share
         self.rng = np.random.default_rng(seed)
-        self.capacity, self.written = int(capacity), 0
+        self.capacity = int(capacity)
+        self.written = 0
         self._records = np.zeros(self.capacity, [])
         self._fields: dict[str, list[tuple[str, str]]] = {}  # of each kind: key, and field name
 
@@ -69,37 +75,37 @@ class EpisodeRing:
 
     def relabel(self, rows: np.ndarray, env: AnyEnv) -> Transitions:
         """The steps that led to `rows`, with new goals, scored by `env`."""
-        records, fields = self._records, self._fields
-        earlier, step = records.take(rows - 1, mode="wrap"), records.take(rows)
-        before = {key: earlier[name] for key, name in fields["observation"]}
-        after = {key: step[name] for key, name in fields["observation"]}
-        info = InfoBatch({key: step[name] for key, name in fields["info"]}, len(rows))
-        achieved, terminated = after["achieved_goal"], step["step/terminated"]
+        earlier = self._records.take(rows - 1, mode="wrap")
+        step = self._records.take(rows)
+        before = {key: earlier[name] for key, name in self._fields["observation"]}
+        after = {key: step[name] for key, name in self._fields["observation"]}
+        info = InfoBatch({key: step[name] for key, name in self._fields["info"]}, len(rows))
+        achieved = after["achieved_goal"]
+        terminated = step["step/terminated"]
 
         coin, spread = self.rng.random((2, len(rows)))
         is_relabelled = coin < self._relabel_share
         if np.count_nonzero(terminated):  # an end that the real goal did not cause still stands
-            by_goal = as_columns(step).get("step/success", False)  # a wrapper may end it there
-            if (by_rule := _ends_at(env, achieved, after["desired_goal"], info)) is not None:
-                by_goal = by_goal | by_rule
+            success = as_columns(step).get("step/success", False)  # a wrapper may end it there
+            by_goal = success | _terminates(env, achieved, after["desired_goal"], info)
             terminated &= ~(is_relabelled & by_goal)
 
         goal = self._goals.take(self._goal_rows(rows, step, coin, spread), axis=0, mode="wrap")
         real = (~is_relabelled).nonzero()[0]
         for observation, goals in ((before, goal.copy()), (after, goal)):
-            goals[real], observation["desired_goal"] = observation["desired_goal"][real], goals
+            goals[real] = observation["desired_goal"][real]
+            observation["desired_goal"] = goals
         reward = for_each(functools.partial(reward_for, env), achieved, goal, info)
-        if (at_goal := _ends_at(env, achieved, goal, info)) is not None:
-            terminated |= is_relabelled & at_goal
+        terminated |= is_relabelled & _terminates(env, achieved, goal, info)
         truncated = (step["step/left"] == 0) & ~terminated
         return Transitions(
             before, step["step/action"], after, reward, terminated, truncated, info, is_relabelled
         )
 
-    def get_state(self) -> tuple[Any, ...]:
+    def get_state(self) -> RingState:
         return as_columns(self._records[: len(self)]), self.written, self.rng.bit_generator.state
 
-    def set_state(self, state: tuple[Any, ...]) -> None:
+    def set_state(self, state: RingState) -> None:
         columns, self.written, self.rng.bit_generator.state = state
         if columns:
             self._lay_out(as_records(columns))
@@ -119,8 +125,9 @@ class EpisodeRing:
         self, rows: np.ndarray, step: np.ndarray, coin: np.ndarray, spread: np.ndarray
     ) -> np.ndarray:
         """For each step, the row whose achieved goal it would get. `coin` picks the strategy."""
-        left, bound = step["step/left"], 0.0
-        sources: Any = None
+        left = step["step/left"]
+        sources = rows
+        earlier_shares = 0.0
         for strategy, share in self._shares.items():
             match strategy:
                 case "future":  # a step's own row is its outcome: the first later observation
@@ -131,17 +138,17 @@ class EpisodeRing:
                     back = np.minimum(step["step/index"] - 1, (rows - self.oldest) % self.capacity)
                     first, count = rows - back, back + left + 1
                 case "random":
-                    first, count = 0 * rows, len(self)
+                    first, count = np.zeros_like(rows), len(self)
             drawn = first + (spread * count).astype(np.int64)
-            sources = drawn if sources is None else np.where(coin < bound, sources, drawn)
-            bound += share
+            sources = np.where(coin < earlier_shares, sources, drawn) if earlier_shares else drawn
+            earlier_shares += share
         return sources
 
 
-def _ends_at(env: AnyEnv, achieved: np.ndarray, goal: np.ndarray, info: InfoBatch) -> Any:
-    """Where `env` would terminate. None if it cannot say."""
-    rule = outermost(env, "compute_terminated")
+def _terminates(env: AnyEnv, achieved: np.ndarray, goal: np.ndarray, info: InfoBatch) -> np.ndarray:
+    """Where `env` would terminate; nowhere if it cannot say."""
     try:
-        return rule and for_each(rule, achieved, goal, info).astype(bool, copy=False)
+        rule = goal_rule(env, "compute_terminated")
+        return for_each(rule, achieved, goal, info).astype(bool, copy=False)
     except NotImplementedError:
-        return None
+        return np.zeros(len(goal), bool)
