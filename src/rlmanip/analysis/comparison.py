@@ -14,7 +14,6 @@ from rlmanip.errors import UsageError
 from rlmanip.training.records import ADDED_FLAGS, FREE_FLAGS, PROGRESS, RESULT, read_record
 
 SUMMARY_HEADER = ("Env", "Group", "Runs", "Metric", "Mean", "Low", "High", "Steps", "Seconds")
-_RESAMPLES = 2000
 _MAX_POINTS = 200
 _IGNORED_FLAGS = FREE_FLAGS | {"seed", "env_id", "evaluations", "eval_episodes"}
 _PREFERRED_LABELS = ("script", "aids", "reward", "curriculum")
@@ -82,9 +81,8 @@ def find_runs(folders: Sequence[Path]) -> list[Run]:
 def compare(runs: list[Run], x_key: str, y: str | None, group_by: Sequence[str]) -> list[Curve]:
     names = [name.lstrip("-").replace("-", "_").replace("exp_name", "script") for name in group_by]
     known = sorted({name for run in runs for name in run.setting} | {"seed"})
-    for name in names:
-        if name not in known:
-            raise UsageError(f"no run has {name!r} to group by. Known: {', '.join(known)}")
+    for name in set(names).difference(known):
+        raise UsageError(f"no run has {name!r} to group by. Known: {', '.join(known)}")
     curves = []
     for env_id in dict.fromkeys(run.env_id for run in runs):
         env_runs = [run for run in runs if run.env_id == env_id]
@@ -112,9 +110,7 @@ def bootstrap(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mean over the first axis, and its 95% percentile interval. One run has none: NaN."""
     if len(scores) == 1:
         return scores[0], np.nan * scores[0], np.nan * scores[0]
-    result = stats.bootstrap(
-        [scores], np.mean, n_resamples=_RESAMPLES, method="percentile", random_state=0
-    )
+    result = stats.bootstrap([scores], np.mean, method="percentile", batch=100, random_state=0)
     return scores.mean(axis=0), *result.confidence_interval
 
 

@@ -1,6 +1,5 @@
 """The `rlmanip` command. A subcommand's module is loaded only when it is run."""
 
-import pkgutil
 import sys
 from collections.abc import Sequence
 from typing import Annotated, Any, Union
@@ -8,7 +7,7 @@ from typing import Annotated, Any, Union
 import tyro
 from tyro.conf import OmitArgPrefixes, subcommand
 
-from rlmanip.errors import command_line, missing_extra
+from rlmanip.errors import command_line, import_extra
 from rlmanip.training.argv import join_repeats
 
 _LIST_FLAGS = ("--scripts", "--env-ids", "--seeds", "--flags", "--group-by")
@@ -45,8 +44,6 @@ def main(words: Sequence[str] | None = None) -> None:
 
 def _subcommand(name: str, is_chosen: bool) -> object:
     function, summary = COMMANDS[name]
-    try:
-        run = pkgutil.resolve_name(f"rlmanip.cli.{name}:{function}") if is_chosen else lambda: None
-    except ModuleNotFoundError as error:
-        raise missing_extra(error, "tabular") from None
+    module = import_extra(f"rlmanip.cli.{name}", "tabular") if is_chosen else None
+    run = getattr(module, function) if module else lambda: None
     return Annotated[Any, subcommand(name, description=summary, constructor=run)]

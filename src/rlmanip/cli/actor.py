@@ -47,7 +47,8 @@ class Actor:
         self.env_id = flags.env_id or (policy.env_id if policy else flags.source.strip())
         self.sensor = policy.sensor if policy else None
         saved_kwargs = {}
-        if policy and _without_module(self.env_id) == _without_module(policy.env_id):
+        name = self.env_id.rpartition(":")[2].strip()  # without the module that registers it
+        if policy and name == policy.env_id.rpartition(":")[2].strip():
             saved_kwargs = policy.env_kwargs
             check_imports_were_typed(self.env_id, saved_kwargs, flags.env_id, flags.env_kwargs)
         self.env_kwargs = saved_kwargs | fit_to_env(self.env_id, flags.env_kwargs)
@@ -94,7 +95,3 @@ def _load(flags: ActorFlags) -> Policy | None:
     except (OSError, ValueError) as error:
         hint = ". To play episodes with its expert, add --expert" if is_id else ""
         raise UsageError(f"{error}{hint}") from None
-
-
-def _without_module(env_id: str) -> str:
-    return env_id.strip().rpartition(":")[2]

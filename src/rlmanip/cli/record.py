@@ -48,9 +48,8 @@ def record(flags: RecordFlags) -> None:
     envs, act = actor.make_envs(min(flags.episodes, _MAX_ENVS))
     if flags.noise and not isinstance(envs.single_action_space, spaces.Box):
         raise UsageError("--noise needs continuous actions")
-    episodes = play_episodes(envs, act, flags.seed, flags.noise)
-    if flags.successes_only:
-        episodes = only_successes(episodes)
+    played = play_episodes(envs, act, flags.seed, flags.noise)
+    episodes = only_successes(played) if flags.successes_only else played
     kept: list[Episode] = []
     with contextlib.closing(envs), StopSignals() as signals:
         try:

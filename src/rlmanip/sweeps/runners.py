@@ -22,10 +22,9 @@ def run_here(waiting: Sequence[Job], root: Path, threads: int, workers: int) -> 
     """Closing the result stops the jobs that are running."""
     with _lifeline() as (lifeline, held_end), ThreadPoolExecutor(workers) as pool:
         try:
-            futures = {
-                pool.submit(jobs.run, job, job.folder(root), threads, lifeline): job
-                for job in waiting
-            }
+            futures = {}
+            for job in waiting:
+                futures[pool.submit(jobs.run, job, job.folder(root), threads, lifeline)] = job
             for future in as_completed(futures):
                 yield futures[future], str(future.exception() or "")
         finally:
@@ -54,10 +53,9 @@ def run_on_ray(waiting: Sequence[Job], root: Path, threads: int, address: str) -
             job = running.pop(done)
             try:
                 _unpack(ray.get(done), job.folder(root))
+                yield job, ""
             except ray.exceptions.RayError as error:
                 yield job, str(error)
-            else:
-                yield job, ""
     finally:
         ray.shutdown()
 
