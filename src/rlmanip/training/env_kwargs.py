@@ -10,7 +10,7 @@ import tyro
 from gymnasium.envs.registration import load_env_creator
 
 from rlmanip.errors import UsageError
-from rlmanip.training import envs as making
+from rlmanip.training import envs
 from rlmanip.training.argv import gather, literal, split_outside_brackets
 from rlmanip.training.frozen_lake import is_lake, read_lake
 
@@ -59,7 +59,7 @@ def fit_to_env(env_id: str, typed: Mapping[str, Any]) -> dict[str, Any]:
         return {}
     kinds = _kinds(env_id, typed)
     fitted = {key: _as_kind(key, value, kinds.get(key)) for key, value in typed.items()}
-    if is_lake(making.find_spec(env_id)) and fitted.get("desc") is not None:
+    if is_lake(envs.find_spec(env_id)) and fitted.get("desc") is not None:
         if fitted.get("map_name") is not None:
             raise UsageError("give a lake as desc or as map_name, not as both")
         fitted["desc"] = read_lake(fitted["desc"])
@@ -123,13 +123,13 @@ def _as_kind(key: str, value: Any, kind: type | None) -> Any:
 
 def _kinds(env_id: str, typed: Mapping[str, Any]) -> dict[str, type | None]:
     """For each argument of the env: bool, int, float or str, as far as its signature tells."""
-    spec = making.find_spec(env_id)
-    with making.explained(spec):
-        if making.task_name(env_id):
+    spec = envs.find_spec(env_id)
+    with envs.explained(spec):
+        if envs.is_task(spec):
             from rlmanip.envs.task_loading import load_task  # loads MuJoCo
 
             task = str(typed.get("task", spec.kwargs["task"]))
-            making.import_from_here(task.partition(":")[0])
+            envs.import_from_here(task.partition(":")[0])
             owners: list[Any] = list(load_task(task).__mro__)
         else:
             creator: Any = spec.entry_point

@@ -1,40 +1,71 @@
 """Makes the envs that scripts train and evaluate on, and explains what goes wrong."""
 
 import contextlib
+import dataclasses
 import difflib
+import functools
 import importlib
 import io
-import math
 import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NamedTuple, TypeVar
 
 import gymnasium
 from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from rlmanip import wrappers
 from rlmanip.errors import UsageError, one_line
 from rlmanip.registration import VECTOR_ENTRY_POINT
-from rlmanip.training.episode_replay import Replaying
+from rlmanip.training.episode_replay import EpisodeReplay
 from rlmanip.training.frozen_lake import check_is_one_lake, is_lake
-from rlmanip.wrappers import single, vector
-from rlmanip.wrappers.layers import outermost, time_limit
+from rlmanip.wrappers.layers import time_limit
 from rlmanip.wrappers.observations import array_space
 
-ActionKind = Literal["continuous", "discrete", "any"]
+SomeEnv = TypeVar("SomeEnv", bound=gymnasium.Env | VectorEnv)
 
 _STOCK_FETCH = re.compile(r"(Fetch(?:Reach|Push|Slide|PickAndPlace)(?:Dense)?)-v\d")
 _TOY_TEXT = ("frozen_lake:FrozenLakeEnv", "cliffwalking:CliffWalkingEnv", "taxi:TaxiEnv")
 _BEYOND_THE_TABLE = ("fickle_passenger", "render_mode")
 _BAD_ARGUMENT_ERRORS = (AssertionError, IndexError, TypeError, ValueError)
-_REWARDS = {
-    "sparse": vector.SparseReward,
-    "dense": vector.DenseReward,
-    "staged": vector.StagedReward,
-}
+
+
+class EnvInfo(NamedTuple):
+    """What a script may choose its defaults by.
+
+    Attributes:
+        id: without a module before it. A Dense twin has its sparse task's.
+        is_task: whether it is an RLManip task, built in or the user's.
+        has_table: whether it is FrozenLake, CliffWalking or Taxi, whose steps cost next to nothing.
+        reward_type: a task's own, or None.
+    """
+
+    id: str
+    is_task: bool
+    has_table: bool
+    reward_type: str | None
+    time_limit: int | None
+    observation_space: spaces.Space
+    action_space: spaces.Space
+
+
+def describe_env(env_id: str, env_kwargs: Mapping[str, object]) -> EnvInfo:
+    """Makes the env once, so a wrong id or argument is refused here, in one line."""
+    spec = find_spec(env_id)
+    arguments = {**spec.kwargs, **env_kwargs}
+    with contextlib.closing(make_plain(env_id, env_kwargs, 1)) as envs:
+        return EnvInfo(
+            id=re.sub(r"Dense(-v\d+)?$", r"\1", spec.id) if is_task(spec) else spec.id,
+            is_task=is_task(spec),
+            has_table=has_table(spec, env_kwargs),
+            reward_type=str(arguments.get("reward_type", "sparse")) if is_task(spec) else None,
+            time_limit=time_limit(envs),
+            observation_space=envs.single_observation_space,
+            action_space=envs.single_action_space,
+        )
 
 
 def find_spec(env_id: str) -> EnvSpec:
@@ -67,26 +98,11 @@ def import_from_here(module: str) -> None:
         importlib.import_module(module)
 
 
-def task_name(env_id: str) -> str | None:
-    """A built-in task's name, like "Valve", or a user's "module:Class". None for other envs."""
-    spec = find_spec(env_id)
-    if spec.vector_entry_point != VECTOR_ENTRY_POINT:
-        return None
-    return re.sub(r"^rlmanip\.envs\.tasks\.\w+:", "", spec.kwargs["task"])
+def is_task(spec: EnvSpec) -> bool:
+    return spec.vector_entry_point == VECTOR_ENTRY_POINT
 
 
-def own_reward(env_id: str, env_kwargs: Mapping[str, Any]) -> str | None:
-    """The `reward_type` of an RLManip task. None for other envs."""
-    arguments = {**find_spec(env_id).kwargs, **env_kwargs}
-    return arguments.get("reward_type", "sparse") if task_name(env_id) else None
-
-
-def time_limit_of(env_id: str, env_kwargs: Mapping[str, Any]) -> int | None:
-    limit = env_kwargs.get("max_episode_steps") or find_spec(env_id).max_episode_steps
-    return limit if isinstance(limit, int) and limit > 0 else None
-
-
-def has_table(spec: EnvSpec, env_kwargs: Mapping[str, Any]) -> bool:
+def has_table(spec: EnvSpec, env_kwargs: Mapping[str, object]) -> bool:
     """Whether the env is one of Gymnasium's whose steps are known to be draws from its `P`."""
     return (
         str(spec.entry_point).removeprefix("gymnasium.envs.toy_text.") in _TOY_TEXT
@@ -95,34 +111,48 @@ def has_table(spec: EnvSpec, env_kwargs: Mapping[str, Any]) -> bool:
     )
 
 
+def vector_spec(
+    env_id: str, env_kwargs: Mapping[str, object], threads: int | None, is_for_training: bool
+) -> EnvSpec:
+    """For `gymnasium.make_vec`: the env's fastest vector form, with same-step autoreset."""
+    spec = find_spec(env_id)
+    arguments = {**spec.kwargs, **env_kwargs}
+    mode = {"autoreset_mode": AutoresetMode.SAME_STEP}
+    if is_lake(spec):
+        check_is_one_lake(arguments)
+    if is_task(spec):
+        return dataclasses.replace(spec, kwargs=arguments | mode | {"num_threads": threads})
+    if has_table(spec, env_kwargs):
+        make = functools.partial(_make_table_envs, spec, is_for_training)
+        return dataclasses.replace(spec, kwargs=arguments, vector_entry_point=make)
+    sync = {"vectorization_mode": "sync", "vector_kwargs": mode, "wrappers": [EpisodeReplay]}
+    return dataclasses.replace(spec, kwargs=arguments | sync)
+
+
+def _make_table_envs(
+    spec: EnvSpec, is_for_training: bool, num_envs: int, **arguments: object
+) -> VectorEnv:
+    from rlmanip.training.transition_model import ModelEnvs, SeededModelEnvs  # loads SciPy
+
+    kind = ModelEnvs if is_for_training else SeededModelEnvs
+    return kind(gymnasium.make(spec, **arguments), num_envs)  # type: ignore[arg-type]
+
+
 def make_plain(
-    env_id: str,
-    env_kwargs: Mapping[str, Any],
-    num_envs: int,
-    threads: int | None = None,
-    is_for_training: bool = False,
+    env_id: str, env_kwargs: Mapping[str, object], num_envs: int, threads: int | None = None
 ) -> VectorEnv:
     """A vector env with no training aids, which resets an env in the step that ends it.
 
-    After `reset(seed=s)`, env `i` plays the episode of a single env seeded `s + i`. Envs for
-    training need not, and are faster for it.
+    After `reset(seed=s)`, env `i` plays the episode of a single env seeded `s + i`.
     """
-    spec, mode = find_spec(env_id), {"autoreset_mode": AutoresetMode.SAME_STEP}
-    if is_lake(spec):
-        check_is_one_lake({**spec.kwargs, **env_kwargs})
+    spec = vector_spec(env_id, env_kwargs, threads, is_for_training=False)
     with explained(spec):
-        if task_name(env_id):
-            return gymnasium.make_vec(spec, num_envs, **{**env_kwargs, **mode}, num_threads=threads)
-        if has_table(spec, env_kwargs):
-            from rlmanip.training.transition_model import ModelEnvs, SeededModelEnvs  # loads SciPy
-
-            kind = ModelEnvs if is_for_training else SeededModelEnvs
-            return kind(gymnasium.make(spec, **env_kwargs), num_envs)
-        return gymnasium.make_vec(spec, num_envs, "sync", mode, [Replaying], **env_kwargs)
+        return gymnasium.make_vec(spec, num_envs)
 
 
-def make_single(env_id: str, env_kwargs: Mapping[str, Any]) -> gymnasium.Env:
-    with explained(spec := find_spec(env_id)):
+def make_single(env_id: str, env_kwargs: Mapping) -> gymnasium.Env:
+    spec = find_spec(env_id)
+    with explained(spec):
         return gymnasium.make(spec.id, **env_kwargs)
 
 
@@ -142,47 +172,39 @@ def explained(spec: EnvSpec) -> Iterator[None]:
         raise UsageError(f"cannot make {spec.id}: {reason}{instead}") from None
 
 
-def add_sensor(env: Any, sensor: Mapping[str, Any] | None) -> Any:
+def add_sensor(env: SomeEnv, sensor: dict | None) -> SomeEnv:
     """Put a single or a vector env behind a `DelayedSensor` with these arguments, if any."""
-    forms: Any = vector if isinstance(env, VectorEnv) else single
-    return forms.DelayedSensor(env, **sensor) if sensor else env
+    if not sensor:
+        return env
+    forms = wrappers.vector if isinstance(env, VectorEnv) else wrappers
+    return forms.DelayedSensor(env, **sensor)
 
 
-def default_episodes(env_id: str, env_kwargs: Mapping[str, Any]) -> int:
-    """Episodes per evaluation: more where the envs are one batch, and so cost less."""
-    if has_table(find_spec(env_id), env_kwargs):
-        return 2000
-    return 200 if task_name(env_id) else 10
-
-
-def add_aids(envs: VectorEnv, reward: str | None, curriculum: str | None, steps: int) -> VectorEnv:
-    """Wrap `envs` in a reward and in a curriculum paced for a run of `steps` env steps."""
-    try:
-        if curriculum and curriculum != "none":
-            episodes = steps / envs.num_envs / (time_limit(envs) or math.inf)
-            # The thesis's help fades over half of the run. The others wait for successes.
-            pace = episodes / 2 if curriculum == "thesis" else episodes / 8
-            envs = vector.StartStateCurriculum(envs, curriculum, max(round(pace), 1))
-        return _REWARDS[reward](envs) if reward else envs
-    except ValueError as error:
-        raise UsageError(f"--reward and --curriculum do not fit this env: {error}") from None
-
-
-def check_kind(envs: VectorEnv, actions: ActionKind) -> None:
-    """Refuse an env whose actions are not of the kind, or whose observations are not arrays."""
-    name, space = envs.spec.id if envs.spec else str(envs), envs.single_action_space
-    kinds = {spaces.Box: "continuous", spaces.Discrete: "discrete"}
-    found = next((kind for cls, kind in kinds.items() if isinstance(space, cls)), None)
-    if found is None:
-        raise UsageError(f"this script needs Box or Discrete actions, and {name} has {space}")
-    if actions not in (found, "any"):
+def check_actions(envs: VectorEnv, kind: Literal["continuous", "discrete", "any"]) -> None:
+    """Refuse an env whose actions are not of this kind."""
+    space = envs.single_action_space
+    if not isinstance(space, spaces.Box | spaces.Discrete):
         raise UsageError(
-            f"this script needs {actions} actions, and {name} has {found} ones: {space}. "
+            f"this script needs Box or Discrete actions, and {_name(envs)} has {space}"
+        )
+    found = "continuous" if isinstance(space, spaces.Box) else "discrete"
+    if kind not in (found, "any"):
+        raise UsageError(
+            f"this script needs {kind} actions, and {_name(envs)} has {found} ones: {space}. "
             f"Use ppo_{found}.py."
         )
-    if getattr(outermost(envs, "task"), "cameras", None):
-        raise UsageError(f"this script reads no pictures: for {name}, use valve_vision.py")
+
+
+def check_observations(envs: VectorEnv) -> None:
+    """Refuse an env whose observations are not numbers, arrays or a goal env's three vectors."""
+    space = envs.single_observation_space
+    if isinstance(space, spaces.Dict) and any(key.endswith("_image") for key in space):
+        raise UsageError(f"this script reads no pictures: for {_name(envs)}, use valve_vision.py")
     try:
-        array_space(envs.single_observation_space)
+        array_space(space)
     except ValueError as error:
-        raise UsageError(f"this script cannot read {name}: {error}") from None
+        raise UsageError(f"this script cannot read {_name(envs)}: {error}") from None
+
+
+def _name(envs: VectorEnv) -> str:
+    return envs.spec.id if envs.spec else str(envs)

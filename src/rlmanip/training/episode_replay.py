@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.utils import RecordConstructorArgs
 
 
-class Replaying(gymnasium.Wrapper, RecordConstructorArgs):
+class EpisodeReplay(gymnasium.Wrapper, RecordConstructorArgs):
     """Exact for envs whose episodes depend only on `np_random` and the actions."""
 
     def __init__(self, env: gymnasium.Env):

@@ -9,9 +9,10 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from rlmanip.policy import Policy
+from rlmanip.training.envs import has_table
 from rlmanip.wrappers.autoreset import OutcomeReader
 from rlmanip.wrappers.infos import success_of
-from rlmanip.wrappers.layers import outermost, time_limit
+from rlmanip.wrappers.layers import time_limit
 
 # Training seeds lie in [10^9, 3 * 10^9), so these are never trained on. Neither are the small
 # seeds that people try by hand.
@@ -40,10 +41,12 @@ class Score(NamedTuple):
 
 def longest_episode(envs: VectorEnv) -> int:
     """The env's time limit. Without one, a policy that walks in circles must still be stopped."""
-    if limit := time_limit(envs):
+    limit = time_limit(envs)
+    if limit:
         return limit
-    if states := outermost(envs, "num_states"):  # of a table, which has no clock of its own
-        return min(max(1000, 2 * states), 2 * _LONGEST_EPISODE)
+    if envs.spec and has_table(envs.spec, {}):  # which has no clock among its states
+        num_states = spaces.flatdim(envs.single_observation_space)
+        return min(max(1000, 2 * num_states), 2 * _LONGEST_EPISODE)
     return _LONGEST_EPISODE
 
 
@@ -66,14 +69,18 @@ def evaluate(
 ) -> Score:
     """Episode `i` has the seed `seed + i`, and is the same however many envs there are."""
     shape = (math.ceil(episodes / envs.num_envs), envs.num_envs)
-    returns, successes, playing = np.zeros(shape), np.zeros(shape, bool), np.ones(shape, bool)
-    act, reports_success = _quickened(policy, envs), False
+    returns = np.zeros(shape)
+    successes = np.zeros(shape, bool)
+    playing = np.ones(shape, bool)
+    act = _once_per_state(policy, envs)
+    reports_success = False
     for index in range(len(returns)):
         observation = restart(policy, envs, seed + index * envs.num_envs)
         outcomes = OutcomeReader(envs)
         for _ in range(longest_episode(envs)):
             observation, reward, terminated, truncated, info = envs.step(act(observation))
-            ended, counts = terminated | truncated, playing[index]
+            ended = terminated | truncated
+            counts = playing[index]
             np.add(returns[index], reward, out=returns[index], where=counts)
             success = success_of(outcomes.read(observation, ended, info).info)
             reports_success |= success is not None
@@ -89,7 +96,7 @@ def evaluate(
     )
 
 
-def _quickened(policy: Callable[[Any], Any], envs: VectorEnv) -> Callable[[Any], Any]:
+def _once_per_state(policy: Callable[[Any], Any], envs: VectorEnv) -> Callable[[Any], Any]:
     """Thousands of envs share a few numbered states, so the policy is asked once about each."""
     space = envs.single_observation_space
     if not (isinstance(space, spaces.Discrete) and isinstance(policy, Policy)) or policy.has_memory:

@@ -1,52 +1,58 @@
-"""The flags that scripts share, and how a script is started."""
+"""The flags that every script has, and how a script's command line is read."""
 
 import dataclasses
+import gc
+import json
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, ClassVar, Protocol, TypeVar
 
 import tyro
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from rlmanip.errors import UsageError, command_line
-from rlmanip.training import envs as making
 from rlmanip.training import scripts
 from rlmanip.training.argv import gather, join_repeats
-from rlmanip.training.env_kwargs import EnvKwargs, fit_to_env, with_one_env_kwargs
-from rlmanip.training.records import run_to_resume
+from rlmanip.training.env_kwargs import fit_to_env, with_one_env_kwargs
+from rlmanip.training.envs import EnvInfo, describe_env, vector_spec
+from rlmanip.training.ranges import NonNegative, Range, check_ranges
+from rlmanip.training.records import ADDED_FLAGS, FREE_FLAGS, run_to_resume
 from rlmanip.training.trusted_imports import UntypedImportError, check_imports_were_typed
 
+LENGTH_FLAGS = ("total_timesteps", "total_episodes")  # raising one trains a run further
 _LIST_FLAGS = ("--bins", "--entries", "--low", "--high", "--action-levels")
-_PRESET_AIDS = ("reward", "curriculum", "episode_steps")
+# The flags that are aids, in a script that has them: the value for off, and the aid's name.
+_AIDS = {
+    "reward": (None, "{} reward"),
+    "curriculum": ("none", "{} curriculum"),
+    "episode_steps": (0, "{}-step episodes"),
+    "goal_inputs": ("plain", "goal-delta inputs"),
+}
 
 
-def limited(default: Any, low: float, high: float = sys.float_info.max) -> Any:
-    """A dataclass field for a numeric flag that `main` checks against its range."""
-    return dataclasses.field(default=default, metadata={"range": (low, high)})
-
-
-@dataclasses.dataclass
+@tyro.conf.configure(tyro.conf.OmitArgPrefixes)
+@dataclasses.dataclass(frozen=True)
 class RunFlags:
-    env_id: str = "RLManip/FetchValve-v0"
-    """a registered id, or module:Id to import a module that registers it"""
-    env_kwargs: EnvKwargs = dataclasses.field(default_factory=dict)
-    """arguments for the env: key=value pairs, or one JSON object"""
-    seed: int = limited(1, 0, 2**32 - 1)
-    """seed of the experiment"""
-    exp_name: str = Path(sys.argv[0]).stem
+    """Where a run starts from, how it is evaluated, and where its results go."""
+
+    exp_name: str = dataclasses.field(default_factory=lambda: Path(sys.argv[0]).stem)
     """name of the experiment"""
     run_dir: Path | None = None
     """folder for the results; by default a new one under runs/"""
-    threads: int | None = limited(None, 1, 1024)
-    """that simulate an RLManip env; by default one per usable CPU. Results do not depend on it"""
     resume: bool = False
-    """go on with the run in --run-dir, with its flags, from its last checkpoint"""
-    checkpoint_seconds: float = limited(30, 0)
+    """go on with the run in --run-dir; with a higher --total-timesteps, also a finished one"""
+    init_from: str | None = None
+    """start from a policy's weights: a run folder, a policy file, or an id for the shipped one"""
+    threads: Annotated[int, Range(1, 1024)] | None = None
+    """threads that simulate an RLManip env; by default one per CPU. Results do not depend on it"""
+    checkpoint_seconds: NonNegative = 30
     """time between checkpoints; Ctrl-C and SIGTERM also write one"""
-    evaluations: int = limited(20, 1, 10_000)
+    evaluations: Annotated[int, Range(1, 10_000)] = 20
     """how many times to evaluate during training"""
-    eval_episodes: int | None = limited(None, 1, 10_000)
-    """episodes per evaluation, five times as many in the last: 200 in Fetch tasks, often 10"""
+    eval_episodes: Annotated[int, Range(1, 10_000)] | None = None
+    """episodes per evaluation, and a fifth of the last one's; by default it depends on the env"""
     capture_video: bool = False
     """record the evaluated policy into videos/ in the run folder"""
     save_model: bool = True
@@ -63,96 +69,151 @@ class RunFlags:
     """the Hugging Face user or organisation; by default the one logged in"""
 
 
-@dataclasses.dataclass
-class GoalFlags(RunFlags):
-    aids: bool = True
-    """use the training aids that the script lists as it starts; if not, only those that you name"""
-    goal_inputs: Literal["delta", "plain"] | None = None
-    """in a goal env, delta (an aid) also gives the learner the desired minus the achieved goal"""
-    reward: Literal["sparse", "dense", "staged"] | None = None
-    """the reward to train on, in a goal env; evaluation always uses the env's own"""
-    curriculum: Literal["none", "thesis", "adaptive", "reverse"] | None = None
-    """easier starts early in training, in an RLManip env; evaluation never has them"""
-    total_episodes: int | None = limited(None, 1)
-    """stop early, once this many training episodes have ended"""
-    episode_steps: int | None = limited(None, 0)
-    """cut training episodes to this length, so that few steps idle at the goal; 0 for whole ones"""
+class ScriptArgs(Protocol):
+    """A script's dataclass of flags has at least these."""
+
+    __dataclass_fields__: ClassVar[dict]
+    env_id: str
+    env_kwargs: dict
+    seed: int
+    run: RunFlags
 
 
-@dataclasses.dataclass
-class TorchFlags(GoalFlags):
-    torch_deterministic: bool = True
-    """use only deterministic cuDNN kernels"""
-    cuda: bool = False
-    """learn on the GPU, if there is one; networks this small are faster on the CPU"""
-    hidden_size: int | None = limited(None, 1, 8192)
-    """units per hidden layer"""
-    num_layers: int | None = limited(None, 1, 64)
-    """hidden layers"""
-    activation: Literal["elu", "relu", "silu", "tanh"] | None = None
-    """of the hidden layers"""
+Args = TypeVar("Args", bound=ScriptArgs)
+Defaults = Callable[[Args, EnvInfo], Args]
 
 
-Flags = TypeVar("Flags", bound=RunFlags)
-
-
-def with_defaults(args: Flags, defaults: Mapping[str, Any]) -> Flags:
-    """Fill in the flags that the user left unset. No default overrides a choice of theirs."""
-    defaults = dict(defaults)
-    if isinstance(args, GoalFlags):
-        if not args.aids:
-            defaults = {k: value for k, value in defaults.items() if k not in _PRESET_AIDS}
-        if "reward" in defaults and not has_default_reward(args):
-            defaults["reward"] = making.own_reward(args.env_id, args.env_kwargs)
-        limit = making.time_limit_of(args.env_id, args.env_kwargs)
-        if limit and limit <= defaults.get("episode_steps", 0):
-            del defaults["episode_steps"]  # it is there to shorten episodes
-    unset = {name: value for name, value in defaults.items() if getattr(args, name) is None}
-    return dataclasses.replace(args, **unset)
-
-
-def has_default_reward(args: GoalFlags) -> bool:
-    """Whether the script may choose the reward. A Dense id or a reward_type has chosen it."""
-    is_dense = making.own_reward(args.env_id, args.env_kwargs) == "dense"
-    is_chosen = args.reward is not None or is_dense or "reward_type" in args.env_kwargs
-    return args.aids and not is_chosen
-
-
-def main(train: Callable[[Flags], object], flags: type[Flags]) -> None:
-    """Parse the command line into `flags` and call `train` with them."""
+def main(
+    train: Callable[[Args], object], args_type: type[Args], defaults_for: Defaults | None = None
+) -> None:
+    """Call `train` with `parse_args` of the command line. A `UsageError` ends it with one line."""
+    gc.freeze()  # or each full collection, and the exit, would walk through all of torch
     with command_line():
-        words = with_one_env_kwargs(join_repeats(sys.argv[1:], _LIST_FLAGS))
-        args = tyro.cli(flags, args=words)
-        if args.resume:
-            args = _with_saved_flags(args, words)
-        else:
-            args.env_kwargs = fit_to_env(args.env_id, args.env_kwargs)
-        check_ranges(args)
-        train(args)
+        train(parse_args(args_type, defaults_for))
 
 
-def check_ranges(args: Any) -> None:
-    for field in dataclasses.fields(args):
-        value, limits = getattr(args, field.name), field.metadata.get("range")
-        if not limits or value is None:
-            continue
-        if not (isinstance(value, int | float) and limits[0] <= value <= limits[1]):
-            most = "" if limits[1] == sys.float_info.max else f" and at most {limits[1]}"
-            flag = "--" + field.name.replace("_", "-")
-            raise UsageError(f"{flag} must be at least {limits[0]}{most}, not {value!r}")
+def parse_args(
+    args_type: type[Args], defaults_for: Defaults | None = None, argv: Sequence[str] | None = None
+) -> Args:
+    """The flags in force, which `--help` shows too.
+
+    Args:
+        defaults_for: gives the defaults for an env, from the typed flags and that env.
+    """
+    words = with_one_env_kwargs(join_repeats(sys.argv[1:] if argv is None else argv, _LIST_FLAGS))
+    without_help = [word for word in words if word not in ("-h", "--help")]
+    typed = tyro.cli(args_type, args=without_help)
+    if typed.run.resume:
+        return _parse_resumed(typed, words, defaults_for)
+    check_ranges(typed)
+    env_kwargs = fit_to_env(typed.env_id, typed.env_kwargs)
+    typed.env_kwargs = env_kwargs
+    env = describe_env(typed.env_id, env_kwargs)
+    defaults = _fit_aids(args_type(), typed, env)
+    if defaults_for:
+        typed = tyro.cli(args_type, args=without_help, default=defaults)
+        typed.env_kwargs = env_kwargs
+        defaults = _fit_aids(defaults_for(typed, env), typed, env)
+    args = tyro.cli(args_type, args=words, default=defaults)
+    args.env_kwargs = env_kwargs
+    check_ranges(args)
+    if getattr(args, "goal_inputs", None) == "delta" and not _is_goal_env(env):
+        raise UsageError(f"--goal-inputs delta needs a goal env, which {args.env_id} is not")
+    return args
 
 
-def _with_saved_flags(typed: Flags, words: list[str]) -> Flags:
-    record, flags = run_to_resume(typed.run_dir), type(typed)
-    scripts.check_made(record, flags)
-    saved: Any = {k: tuple(v) if isinstance(v, list) else v for k, v in record["args"].items()}
-    args = tyro.cli(flags, args=words, default=flags(**saved | {"run_dir": None}))
-    own = saved["env_kwargs"]
+def env_spec(args: ScriptArgs) -> EnvSpec:
+    """For `gymnasium.make_vec`: `--env-id` with `--env-kwargs`, in its fastest vector form.
+
+    Those envs reset in the step that ends an episode, and a checkpoint can hold their state.
+    """
+    return vector_spec(args.env_id, args.env_kwargs, args.run.threads, is_for_training=True)
+
+
+def as_config(args: ScriptArgs) -> dict:
+    """All flags by name, as JSON holds them."""
+    flags = dataclasses.asdict(args)
+    return json.loads(json.dumps(flags.pop("run") | flags, default=str))
+
+
+def aids_of(args: ScriptArgs, env: EnvInfo) -> list[str]:
+    aids = []
+    for flag, (off, name) in _AIDS.items():
+        value = getattr(args, flag, off)
+        if value not in (off, env.reward_type):
+            aids.append(name.format(value))
+    return aids
+
+
+def _is_goal_env(env: EnvInfo) -> bool:
+    return isinstance(env.observation_space, spaces.Dict)
+
+
+def _fit_aids(defaults: Args, typed: Args, env: EnvInfo) -> Args:
+    """No default aid overrides what the user has chosen, or stays where it cannot help."""
+    changes: dict[str, object] = {}
+    if not getattr(typed, "aids", True):
+        changes = {flag: off for flag, (off, _) in _AIDS.items()}
+    if env.is_task and (env.reward_type == "dense" or "reward_type" in typed.env_kwargs):
+        changes["reward"] = env.reward_type
+    if env.time_limit and env.time_limit <= getattr(defaults, "episode_steps", 0):
+        changes["episode_steps"] = 0
+    if not _is_goal_env(env):
+        changes["goal_inputs"] = "plain"
+    return _with_flags(defaults, changes)
+
+
+def _with_flags(args: Args, values: Mapping[str, object]) -> Args:
+    """A copy with those of `values` that are its flags."""
+    own: dict = {name: value for name, value in values.items() if hasattr(args, name)}
+    of_run: dict = {name: value for name, value in values.items() if hasattr(args.run, name)}
+    return dataclasses.replace(args, **own, run=dataclasses.replace(args.run, **of_run))
+
+
+def _parse_resumed(typed: Args, words: list[str], defaults_for: Defaults | None) -> Args:
+    record = run_to_resume(typed.run.run_dir)
+    scripts.check_made(record, type(typed), as_config(typed))
+    env_id, env_kwargs = record["args"]["env_id"], record["args"]["env_kwargs"]
     typed_id = typed.env_id if gather(words, "--env-id")[0] else None
     try:
-        check_imports_were_typed(args.env_id, own, typed_id, typed.env_kwargs)
+        check_imports_were_typed(env_id, env_kwargs, typed_id, typed.env_kwargs)
     except UntypedImportError as error:
         raise error.explained(["python", *sys.argv]) from None
-    changed = {k: value for k, value in typed.env_kwargs.items() if (k, value) not in own.items()}
-    args.env_kwargs = own | fit_to_env(args.env_id, changed)
+
+    # The script's defaults stand in for flags that it has gained since.
+    env = describe_env(env_id, env_kwargs)
+    flags = _saved_flags(record["args"], env)
+    saved = _with_flags(type(typed)(), flags)
+    if defaults_for:
+        saved = _with_flags(defaults_for(saved, env), flags)
+    args = tyro.cli(type(typed), args=words, default=saved)
+    changed = {
+        key: value
+        for key, value in typed.env_kwargs.items()
+        if (key, value) not in env_kwargs.items()
+    }
+    args.env_kwargs = env_kwargs | fit_to_env(env_id, changed)
+    check_ranges(args)
+    _check_same_flags(as_config(args), as_config(saved))
     return args
+
+
+def _saved_flags(config: Mapping[str, object], env: EnvInfo) -> dict[str, object]:
+    """In 0.1.0, an aid that was off had the value None, and goal-delta inputs were always on."""
+    flags: dict[str, object] = {**ADDED_FLAGS, **config, "run_dir": None}
+    flags["goal_inputs"] = flags["goal_inputs"] or ("delta" if _is_goal_env(env) else "plain")
+    for flag, (off, _) in _AIDS.items():
+        flags[flag] = flags.get(flag) or off
+    return {
+        name: tuple(value) if isinstance(value, list) else value for name, value in flags.items()
+    }
+
+
+def _check_same_flags(config: Mapping, saved: Mapping) -> None:
+    for flag, value in config.items():
+        is_longer = flag in LENGTH_FLAGS and saved[flag] and (value is None or value > saved[flag])
+        if value != saved[flag] and not (flag in FREE_FLAGS or is_longer):
+            raise UsageError(
+                f"the run in {config['run_dir']} has --{flag.replace('_', '-')} {saved[flag]}, "
+                f"not {value}: it can only be resumed with its own flags, or for longer"
+            )

@@ -19,6 +19,7 @@ class Range:
 Count = Annotated[int, Range(1)]
 Fraction = Annotated[float, Range(0, 1)]
 NonNegative = Annotated[float, Range(0)]
+Seed = Annotated[int, Range(0, 2**32 - 1)]
 
 
 def check_ranges(flags: object) -> None:

@@ -24,7 +24,8 @@ _LOCK_PATIENCE = 3  # seconds, in which a run that was just told to stop has sto
 FREE_FLAGS = {"run_dir", "resume", "checkpoint_seconds", "threads", "cuda", "capture_video"}
 FREE_FLAGS |= {"save_model", "upload_model", "hf_entity"}
 FREE_FLAGS |= {"track", "wandb_project_name", "wandb_entity"}
-ADDED_FLAGS = {"aids": True, "goal_inputs": None}  # as they were before they could be set
+# Flags that 0.1.0 lacks, with the values that give its behaviour.
+ADDED_FLAGS = {"aids": True, "goal_inputs": None, "init_from": None}
 
 # What a record's entries must be. A range stands for a number within it.
 _NUMBER, _COUNT, _SHARE = (-math.inf, math.inf), (0, sys.float_info.max), (0, 1)
@@ -66,16 +67,6 @@ def run_to_resume(run_dir: Path | None) -> dict[str, Any]:
     return record
 
 
-def check_same_flags(config: Mapping[str, Any], record: Mapping[str, Any]) -> None:
-    flags = ADDED_FLAGS | record["args"]
-    for flag, value in config.items():
-        if flag not in FREE_FLAGS and value != (saved := flags.get(flag, value)):
-            raise UsageError(
-                f"the run in {config['run_dir']} has --{flag.replace('_', '-')} {saved}, not "
-                f"{value}: it can only be resumed with its own flags"
-            )
-
-
 def check_holds_no_run(folder: Path) -> None:
     if any(any(folder.glob(pattern)) for pattern in _RUN_FILES):
         raise UsageError(f"{folder} already holds a run; give another --run-dir, or --resume it")
@@ -86,7 +77,7 @@ def check_holds_no_run(folder: Path) -> None:
 
 def tidy(folder: Path) -> None:
     """Remove what only an unfinished run needs."""
-    for path in (folder / CHECKPOINT, folder / PROGRESS, *folder.glob(PARTIAL_FILES)):
+    for path in (folder / PROGRESS, *folder.glob(PARTIAL_FILES)):
         path.unlink(missing_ok=True)
     with contextlib.suppress(OSError):  # Windows keeps a file that is open
         (folder / LOCK).unlink()

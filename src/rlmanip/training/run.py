@@ -1,111 +1,104 @@
-"""One training run: its envs, rounds, checkpoints and evaluations."""
+"""One training run: its folder, logs, checkpoints and evaluations. The script owns the loop."""
 
 import contextlib
-import math
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Self, SupportsFloat
 
-import gymnasium
 import numpy as np
-from gymnasium import spaces
-from gymnasium.vector import VectorEnv
 from tqdm import tqdm
 
-from rlmanip.errors import UsageError, one_line
+from rlmanip.errors import UsageError
 from rlmanip.files import write_atomically
-from rlmanip.policy import FILE_NAME, Layer, Policy
+from rlmanip.policy import FILE_NAME, Setting
 from rlmanip.training import checkpoint
-from rlmanip.training import envs as making
-from rlmanip.training.evaluation import (
-    EVALUATION_SEED,
-    Score,
-    describe_unfinished,
-    evaluate,
-    training_seed,
-)
-from rlmanip.training.flags import RunFlags, TorchFlags
+from rlmanip.training.envs import describe_env
+from rlmanip.training.evaluation import Score, describe_unfinished
+from rlmanip.training.evaluator import Evaluator, PolicySource
+from rlmanip.training.flags import ScriptArgs, aids_of
 from rlmanip.training.learning_curve import plot_learning_curve
 from rlmanip.training.logs import Logs
-from rlmanip.training.records import CHECKPOINT, LEARNING_CURVE
-from rlmanip.training.run_dir import RunFolder
+from rlmanip.training.monitor import Monitor
+from rlmanip.training.records import LEARNING_CURVE
+from rlmanip.training.run_dir import RunDir
 from rlmanip.training.services import start_tracking
 from rlmanip.training.signals import Stopped, StopSignals
-from rlmanip.training.training_envs import TrainingEnvs
-from rlmanip.training.video import episode_frames, write_video
-from rlmanip.wrappers.observations import array_space
 
-_LAST_EVALUATION_ROUNDS = 5
+if TYPE_CHECKING:
+    from torch import nn
+
 _MOST_LOGS = 1000
-_AIDS = {"reward": "{} reward", "curriculum": "{} curriculum", "episode_steps": "{}-step episodes"}
+_OWN_PARTS = ("envs", "curve", "seconds", "torch")
 
 
 class Run(contextlib.ExitStack):
-    """A context around training. Flags are checked before anything is written.
+    """A context around a script's loop. With `--resume`, entering it restores `envs` and `state`.
 
     Args:
-        actions: the kind that the script can learn.
-        sensor: arguments of a `DelayedSensor` to train and evaluate behind.
+        policy: a torch module from the env's observations to its deterministic actions.
+        envs: the training envs, already reset. None for a script that takes no steps.
+        total_steps: the env steps at which the loop ends.
+        state: all else that one iteration hands to the next, by name: modules, optimisers,
+            generators, tensors, arrays, lists, dicts, and objects with `get_state`/`set_state`.
+        aids: those that the script's flags do not show.
+        sensor: the arguments of a `DelayedSensor` to evaluate behind.
 
     Attributes:
-        envs: the training envs, with the aids that the flags ask for.
+        directory: the run folder.
     """
 
     def __init__(
         self,
-        args: RunFlags,
-        steps: int,
-        num_envs: int,
-        actions: making.ActionKind = "any",
-        sensor: dict[str, Any] | None = None,
+        args: ScriptArgs,
+        policy: "nn.Module | PolicySource",
+        envs: Monitor | None = None,
+        total_steps: int = 0,
+        state: Mapping[str, object] | None = None,
+        aids: Sequence[str] = (),
+        sensor: dict | None = None,
     ):
         super().__init__()
-        self._args, self._total_steps, self._sensor = args, steps, sensor
-        self._curve: list[dict[str, Any]] = []
-        self._scalars: dict[str, Any] = {}
-        self._details: dict[str, Any] = {}  # further entries of the result
-        self._seconds_saved = [0.0]
-        self._kept: list[Any] = []
-        self._checkpoint: checkpoint.Reader | None = None
-        self._has_begun = self._is_between_rounds = False
-        reward, curriculum, cut = (getattr(args, name, None) for name in _AIDS)
-        if reward == making.own_reward(args.env_id, args.env_kwargs):
-            reward = None
-        self._aids = {
-            name: words.format(value)
-            for (name, words), value in zip(_AIDS.items(), (reward, curriculum, cut), strict=True)
-            if value not in (None, "none", 0)
-        }
+        self._args = args
+        self._envs = envs
+        self._total_steps = total_steps
+        self._curve: list[dict] = []
+        self._scalars: dict[str, SupportsFloat] = {}
+        self._saved_seconds = [0.0]
+        self._is_whole = False  # whether the state is that between two iterations
+        own_parts = {"envs": envs, "curve": self._curve, "seconds": self._saved_seconds}
+        self._parts = own_parts | _checked_state(state or {})
+        env = describe_env(args.env_id, args.env_kwargs)
+        if not isinstance(policy, PolicySource):
+            from rlmanip.training.torch_policy import adapt_module  # loads torch
 
-        arguments = args.env_kwargs | ({"max_episode_steps": cut} if cut else {})
-        envs = making.make_plain(
-            args.env_id, arguments, num_envs, args.threads, is_for_training=True
-        )
-        self._check(self._closing(envs), actions)
-        envs = making.add_sensor(making.add_aids(envs, reward, curriculum, steps), sensor)
-        self.envs = self._adapt(envs, training_seed(args.seed))
-        episodes = args.eval_episodes or making.default_episodes(args.env_id, args.env_kwargs)
-        plain_envs = self._closing(
-            making.make_plain(args.env_id, args.env_kwargs, episodes, args.threads)
-        )
-        self._plain_envs = making.add_sensor(plain_envs, sensor)
-        self._camera = self._make_camera() if args.capture_video else None
+            policy = adapt_module(policy, envs, env)
+        if policy.generators is not None:
+            self._parts["torch"] = policy.generators
+        self._aids = aids_of(args, env) + list(aids)
+        if args.run.init_from:
+            self._aids.append("a start from a trained policy")
+        setting = Setting(args.env_id, args.env_kwargs, sensor)
+        self._evaluator = self.enter_context(Evaluator(policy, setting, env, args.run))
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as undo:
             undo.callback(self.close)
             self._open_folder()
             self._open_logs()
-            aids = ", ".join(self._aids.values())
-            print(f"Training on {self._args.env_id}. Aids: {aids or 'none'}.")
-            total, done = self._total_steps, min(self.envs.steps, self._total_steps)
+            print(f"Training on {self._args.env_id}. Aids: {', '.join(self._aids) or 'none'}.")
+            total = self._total_steps
+            done = min(self._steps, total)
             bar = tqdm(total=total, initial=done, unit="step", unit_scale=True, disable=not total)
             self._bar = self.enter_context(bar)
             self._signals = self.enter_context(StopSignals())
             self.push(self._on_stop)
+            self._clock_start = time.perf_counter() - self._saved_seconds[0]
+            self._logged_at_step = self._steps
+            self._saved_at_time = time.monotonic()
+            self._evaluate_if_due()  # a stop may have broken one off
+            self._signals.may_wait = self._envs is not None
             undo.pop_all()
-        self._clock_start = time.perf_counter() - self._seconds_saved[0]
         return self
 
     @property
@@ -113,53 +106,30 @@ class Run(contextlib.ExitStack):
         """Time spent training, without evaluations."""
         return time.perf_counter() - self._clock_start
 
-    def log(self, scalars: Mapping[str, Any]) -> None:
-        """Note the latest values. They are written at most a thousand times in a run."""
+    def log(self, scalars: Mapping[str, SupportsFloat]) -> None:
+        """Note the latest values, by tag. They are written at most a thousand times in a run."""
         self._scalars.update(scalars)
 
-    def keep(self, *parts: Any) -> None:
-        """Name all that changes as the script learns, for checkpoints to hold and `--resume` to
-        restore in place: modules, optimisers, buffers, generators, tensors, arrays, lists, dicts.
-        """
-        if self._has_begun:
-            raise UsageError("call run.keep before the loop over run.rounds")
-        for part in parts:
-            if not checkpoint.can_restore(part):
-                raise UsageError(f"run.keep cannot restore {part!r} in place: put it in a dict")
-        self._kept += parts
-        if self._checkpoint:
-            self._checkpoint.restore(parts)
+    def end_iteration(self) -> None:
+        """Write the logs, evaluate and save a checkpoint, each if it is due. Ctrl-C stops here."""
+        self._is_whole = True
+        self._signals.may_wait = False
+        self._signals.check()
+        if self._steps - self._logged_at_step >= self._total_steps / _MOST_LOGS:
+            self._write_logs()
+        self._evaluate_if_due()
+        if time.monotonic() - self._saved_at_time >= self._args.run.checkpoint_seconds:
+            self._save_checkpoint()
+        self._signals.may_wait = True
+        self._is_whole = False
 
-    def rounds(self, actor: Any) -> Iterator[float]:
-        """Yields the share of the steps done, once per round of learning, until all are.
-
-        Between rounds it writes the logs, and evaluates `actor` or saves a checkpoint when due.
-        """
-        if self._checkpoint:
-            self._checkpoint.finish(self._generators())
-        self._checkpoint, self._has_begun = None, True
-        total, logged, saved = self._total_steps, self.envs.steps, time.monotonic()
-        episodes = getattr(self._args, "total_episodes", None) or math.inf
-        self._evaluate_if_due(actor)  # a stop may have broken one off
-        while self.envs.steps < total and self.envs.episodes < episodes:
-            self._signals.may_wait = bool(self._kept)  # for the state to be whole again
-            self._is_between_rounds = False
-            yield self.envs.steps / total
-            self._is_between_rounds = True
-            self._signals.may_wait = False
-            self._signals.check()
-            if self.envs.steps - logged >= total / _MOST_LOGS:
-                self._write_logs()
-                logged = self.envs.steps
-            self._evaluate_if_due(actor)
-            if self._kept and time.monotonic() - saved >= self._args.checkpoint_seconds:
-                self._save_checkpoint()
-                saved = time.monotonic()
-
-    def finish(self, actor: Any) -> dict[str, Any]:
-        """Evaluate `actor` once more, fill the run folder, and return the result."""
+    def finish(self, **details: object) -> dict:
+        """Evaluate once more, fill the run folder, and return the result, with `details` in it."""
+        self._is_whole = self._envs is not None
+        self._signals.may_wait = False
+        self._signals.check()
         self._write_logs()
-        score = self._evaluate(actor, _LAST_EVALUATION_ROUNDS)
+        score = self._evaluate(is_last=True)
         self._bar.close()
         self._logs.returns(score.returns)
         last = self._curve[-1]
@@ -168,15 +138,16 @@ class Run(contextlib.ExitStack):
             "train_seconds": last["seconds"],
             "success_rate": score.success_rate,
             "mean_return": score.mean_return,
-            **self._details,
+            **details,
         }
-        if self._total_steps:
+        if self._envs is not None:
+            self._save_checkpoint()  # for training further
             picture = self.directory / LEARNING_CURVE
             write_atomically(picture, lambda to: plot_learning_curve(result, to))
-        self._is_between_rounds = False  # a finished run needs no checkpoint
+        self._is_whole = False
         self._folder.write_result(result)
         if score.unfinished:
-            print(describe_unfinished(score.unfinished, self._plain_envs))
+            print(describe_unfinished(score.unfinished, self._evaluator.envs))
         print(
             f"{_describe(score).capitalize()} over {len(score.returns):,} unseen episodes, after "
             f"{last['step']:,} steps and {last['seconds']:.1f} s of training.\n"
@@ -185,152 +156,114 @@ class Run(contextlib.ExitStack):
         self._folder.upload_if_wanted()
         return result
 
+    @property
+    def _steps(self) -> int:
+        return 0 if self._envs is None else self._envs.steps
+
     def _open_folder(self) -> None:
-        self._folder = RunFolder(self._args, held=self)
+        flags = self._args.run
+        if flags.init_from and not flags.resume:  # first, so that a refusal leaves no folder
+            self._evaluator.start_from(flags.init_from)
+        self._folder = RunDir(self._args, held=self)
         self.directory = self._folder.path
         if self._folder.has_finished:
             print(f"The run in {self.directory} has finished already.")
+            print("To train it further, raise --total-timesteps.")
             self._folder.upload_if_wanted()
             sys.exit(0)
-        if (self.directory / CHECKPOINT).exists():
-            self._checkpoint = checkpoint.Reader(self.directory / CHECKPOINT)
-            self._checkpoint.restore(self._parts())
-            print(f"Resuming at step {self.envs.steps:,}.")
+        if self._folder.checkpoint.exists():
+            checkpoint.load(self._folder.checkpoint, self._parts)
+            print(f"Resuming at step {self._steps:,}.")
+        elif flags.init_from and flags.resume:
+            self._evaluator.start_from(flags.init_from)
         self._folder.write_progress(self._record())
 
     def _open_logs(self) -> None:
-        config, tracker = self._folder.config, None
-        if self._args.track:
+        config = self._folder.config
+        tracker = None
+        if self._args.run.track:
             tracker = start_tracking(self._args, config, self.directory, self._folder.run_id)
 
             @self.push
             def finish_tracking(failure: type | None, *_: object) -> None:
                 tracker.finish(exit_code=int(failure is not None))
 
-        self._logs = Logs(self.directory, config, self.envs.steps, tracker)
+        self._logs = Logs(self.directory, config, self._steps, tracker)
         self.callback(self._logs.close)
 
-    def _parts(self) -> list[Any]:
-        return [self.envs, self._curve, self._seconds_saved, *self._kept]
-
-    def _generators(self) -> list[Any]:
-        """The global random state that a checkpoint holds after the script's own parts."""
-        if not isinstance(self._args, TorchFlags):
-            return []
-        from rlmanip.training.networks import TorchGenerators  # loads torch
-
-        return [TorchGenerators()]
-
     def _save_checkpoint(self) -> None:
-        self._seconds_saved[0] = self.seconds
-        checkpoint.save(self.directory / CHECKPOINT, self._parts() + self._generators())
+        self._saved_seconds[0] = self.seconds
+        checkpoint.save(self._folder.checkpoint, self._parts)
+        self._saved_at_time = time.monotonic()
 
     def _on_stop(self, _: object, stop: BaseException | None, __: object) -> None:
         if not isinstance(stop, Stopped):
             return
-        if self._kept and self._is_between_rounds:
+        if self._is_whole:
             self._save_checkpoint()
         self._bar.close()
         print(f"Stopped. To go on: {self._folder.resume_flags}")
 
-    def _record(self) -> dict[str, Any]:
-        return self._folder.record({"aids": list(self._aids.values()), "curve": self._curve})
-
-    def _check(self, envs: VectorEnv, actions: making.ActionKind) -> None:
-        making.check_kind(envs, actions)
-
-    def _policy(self, actor: Any) -> Policy:
-        envs, args = self._plain_envs, self._args
-        shapes = array_space(envs.single_observation_space).shape, envs.single_action_space.shape
-        policy = Policy(self._layers(actor), *shapes, args.env_id, args.env_kwargs, self._sensor)
-        space = envs.single_action_space
-        if isinstance(space, spaces.Box) and space.dtype != np.float32:
-            policy.action_dtype = str(space.dtype)
-        return policy
-
-    def _adapt(self, envs: VectorEnv, seed: int) -> TrainingEnvs:
-        has_goal_delta = self._wants_goal_delta(envs)
-        if has_goal_delta:
-            self._aids["inputs"] = "goal-delta inputs"
-        return TrainingEnvs(envs, seed, has_goal_delta)
-
-    def _wants_goal_delta(self, envs: VectorEnv) -> bool:
-        choice = getattr(self._args, "goal_inputs", None)
-        is_goal_env = isinstance(envs.single_observation_space, spaces.Dict)
-        if choice == "delta" and not is_goal_env:
-            raise UsageError(
-                f"--goal-inputs delta needs a goal env, which {self._args.env_id} is not"
-            )
-        return is_goal_env and (choice == "delta" if choice else getattr(self._args, "aids", True))
-
-    def _layers(self, actor: Any) -> list[Layer]:
-        """From a raw observation to an action, through `actor`: a torch `Sequential`."""
-        from rlmanip.training.export import export_layers  # loads torch
-
-        envs = self.envs
-        choice: list[Layer] = [("argmax", {})] if envs.is_discrete else []
-        network = export_layers(actor, envs.observation)
-        return envs.observation_layers + network + choice + envs.action_layers
+    def _record(self) -> dict:
+        return self._folder.record({"aids": self._aids, "curve": self._curve})
 
     def _write_logs(self) -> None:
-        steps = self.envs.steps
+        steps = self._logged_at_step = self._steps
         self._bar.update(min(steps, self._total_steps) - self._bar.n)
-        charts = self.envs.take_charts() | {"charts/SPS": steps / self.seconds}
-        self._logs.scalars(steps, self._scalars | charts)
+        charts = {} if self._envs is None else self._envs.take_charts()
+        self._logs.scalars(steps, {**self._scalars, **charts, "charts/SPS": steps / self.seconds})
         self._scalars = {}
 
-    def _evaluate_if_due(self, actor: Any) -> None:
-        steps, total = self.envs.steps, self._total_steps
-        is_due = (len(self._curve) + 1) * total / self._args.evaluations <= steps < total
-        if is_due and not (self._curve and self._curve[-1]["step"] == steps):
-            self._evaluate(actor, rounds=1)
+    def _evaluate_if_due(self) -> None:
+        """When the steps pass a multiple of the interval. `finish` makes the last evaluation."""
+        if self._steps >= self._total_steps:
+            return
+        interval = self._total_steps / self._args.run.evaluations
+        last_step = self._curve[-1]["step"] if self._curve else 0
+        if self._steps // interval > last_step // interval:
+            self._evaluate(is_last=False)
             self._folder.write_progress(self._record())
 
-    def _evaluate(self, actor: Any, rounds: int) -> Score:
-        seconds, steps, policy = self.seconds, self.envs.steps, self._policy(actor)
+    def _evaluate(self, is_last: bool) -> Score:
+        seconds = self.seconds
         try:
-            if self._args.save_model:  # at every evaluation, so that an interrupted run leaves one
+            policy = self._evaluator.export()
+            if self._args.run.save_model:  # each time, so that an interrupted run leaves one
                 write_atomically(self.directory / FILE_NAME, policy.save)
-            score = evaluate(policy, self._plain_envs, rounds * self._plain_envs.num_envs)
-            score = self._note_score(score, steps, seconds)
+            score = self._note_score(self._evaluator.score(policy, is_last), seconds)
             is_power_of_two = len(self._curve).bit_count() == 1
-            if self._camera and (rounds > 1 or is_power_of_two):
-                path = self.directory / "videos" / f"step-{steps:09}.mp4"
-                frames = episode_frames(policy, self._camera, EVALUATION_SEED)
-                fps = self._camera.metadata.get("render_fps", 30)
-                write_atomically(path, lambda to: write_video(frames, fps, to))
-                self._logs.video(steps, path)
+            if self._args.run.capture_video and (is_last or is_power_of_two):
+                path = self.directory / "videos" / f"step-{self._steps:09}.mp4"
+                self._evaluator.record_video(policy, path)
+                self._logs.video(self._steps, path)
         finally:
             self._clock_start = time.perf_counter() - seconds
         return score
 
-    def _note_score(self, score: Score, steps: int, seconds: float) -> Score:
+    def _note_score(self, score: Score, seconds: float) -> Score:
         """In an env that has reported success once, an evaluation without the flag has none."""
-        earlier = [point for point in self._curve if point["step"] != steps]
+        earlier = [point for point in self._curve if point["step"] != self._steps]
         was_reported = any(point["success_rate"] is not None for point in earlier)
-        if score.successes is None and (was_reported or self.envs.reports_success):
+        was_reported |= self._envs is not None and self._envs.reports_success
+        if score.successes is None and was_reported:
             score = score._replace(successes=np.zeros(len(score.returns), bool))
         if score.successes is not None:
             earlier = [point | {"success_rate": point["success_rate"] or 0.0} for point in earlier]
         scores = {"success_rate": score.success_rate, "mean_return": score.mean_return}
-        self._curve[:] = [*earlier, {"step": steps, "seconds": seconds, **scores}]
-        self._logs.scalars(steps, {f"eval/{k}": v for k, v in scores.items() if v is not None})
+        self._curve[:] = [*earlier, {"step": self._steps, "seconds": seconds, **scores}]
+        tags = {f"eval/{name}": value for name, value in scores.items() if value is not None}
+        self._logs.scalars(self._steps, tags)
         self._bar.set_postfix_str(_describe(score))
         return score
 
-    def _make_camera(self) -> gymnasium.Env:
-        arguments = {**self._args.env_kwargs, "render_mode": "rgb_array"}
-        try:
-            env = self._closing(making.make_single(self._args.env_id, arguments))
-            env.reset()
-            env.render()
-        except Exception as error:  # each env fails in its own way; say so before training
-            raise UsageError(f"--capture-video cannot render this env: {one_line(error)}") from None
-        return making.add_sensor(env, self._sensor)
 
-    def _closing(self, env: Any) -> Any:
-        self.callback(env.close)
-        return env
+def _checked_state(state: Mapping[str, object]) -> dict:
+    for name, part in state.items():
+        if name in _OWN_PARTS:
+            raise UsageError(f"Run saves {name!r} itself: leave it out of state, or rename it")
+        if not checkpoint.can_restore(part):
+            raise UsageError(f"Run cannot restore {name}={part!r} in place: put it in a dict")
+    return dict(state)
 
 
 def _describe(score: Score) -> str:

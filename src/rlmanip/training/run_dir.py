@@ -1,25 +1,21 @@
 """The folder of the run that this process makes or resumes, from its claim to its upload."""
 
 import contextlib
-import dataclasses
 import importlib.metadata
-import json
 import platform
 import secrets
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from rlmanip.errors import UsageError, as_command
-from rlmanip.training import records as folder
-from rlmanip.training import scripts, services
-from rlmanip.training.flags import RunFlags
+from rlmanip.training import records, scripts, services
+from rlmanip.training.flags import LENGTH_FLAGS, ScriptArgs, as_config
 
 _LIBRARIES = ("rlmanip", "gymnasium", "mujoco", "numpy", "torch")
 
 
-class RunFolder:
+class RunDir:
     """Flags and logins are checked before anything is written.
 
     Args:
@@ -28,33 +24,40 @@ class RunFolder:
     Attributes:
         config: the flags, as JSON holds them.
         run_id: tells this run from all others, and stays when it is resumed.
+        has_finished: whether it has a result, and the flags ask for no more.
     """
 
-    def __init__(self, args: RunFlags, held: contextlib.ExitStack):
-        if args.upload_model and not args.save_model:
+    def __init__(self, args: ScriptArgs, held: contextlib.ExitStack):
+        flags = args.run
+        if flags.upload_model and not flags.save_model:
             raise UsageError("--upload-model needs the policy that --no-save-model leaves out")
-        self._args, self._script = args, scripts.describe(type(args))
-        self.config = json.loads(json.dumps(dataclasses.asdict(args), default=str))
-        record = folder.run_to_resume(args.run_dir) if args.resume else {}
-        if record:
-            folder.check_same_flags(self.config, record)
-        elif args.run_dir:
-            folder.check_holds_no_run(Path(args.run_dir).expanduser())
+        self._args = args
+        self._script = scripts.describe(type(args))
+        self.config = as_config(args)
+        record = records.run_to_resume(flags.run_dir) if flags.resume else {}
+        if flags.run_dir and not record:
+            records.check_holds_no_run(Path(flags.run_dir).expanduser())
+        saved_flags = record.get("args", self.config)
+        is_longer = any(self.config.get(flag) != saved_flags.get(flag) for flag in LENGTH_FLAGS)
         self.run_id = record.get("run_id") or secrets.token_hex(4)
-        wants_upload = args.upload_model and "uploaded_to" not in record
+        wants_upload = flags.upload_model and (is_longer or "uploaded_to" not in record)
         self._repository = services.create_repository(args, self.run_id) if wants_upload else None
 
-        self.path = folder.make(args.run_dir, f"{args.env_id}__{args.exp_name}__{args.seed}")
+        self.path = records.make(flags.run_dir, f"{args.env_id}__{flags.exp_name}__{args.seed}")
+        self.checkpoint = self.path / records.CHECKPOINT
+        has_result = (self.path / records.RESULT).exists()
+        if has_result and is_longer and not self.checkpoint.exists():
+            raise UsageError(
+                f"the run in {self.path} has no checkpoint to go on from. To start a new run from "
+                f"its policy: {as_command(['--init-from', str(self.path)])}"
+            )
+        self.has_finished = has_result and not is_longer
         if not self.has_finished:
-            held.enter_context(folder.locked(self.path))
-        if not args.resume:  # again: another process may have had the folder until now
-            folder.check_holds_no_run(self.path)
-        if (self.path / folder.CHECKPOINT).exists():
+            held.enter_context(records.locked(self.path))
+        if not flags.resume:  # again: another process may have had the folder until now
+            records.check_holds_no_run(self.path)
+        if self.checkpoint.exists() and not self.has_finished:
             self._note_edit(record)
-
-    @property
-    def has_finished(self) -> bool:
-        return (self.path / folder.RESULT).exists()
 
     @property
     def resume_flags(self) -> str:
@@ -63,10 +66,10 @@ class RunFolder:
             words += ["--env-id", self._args.env_id]
         return as_command(words)
 
-    def record(self, entries: Mapping[str, Any]) -> dict[str, Any]:
+    def record(self, entries: Mapping[str, object]) -> dict:
         """What says which run this is, followed by `entries`."""
         return {
-            "format_version": folder.FORMAT_VERSION,
+            "format_version": records.FORMAT_VERSION,
             "env_id": self._args.env_id,
             "env_kwargs": self._args.env_kwargs,
             "seed": self._args.seed,
@@ -77,20 +80,21 @@ class RunFolder:
             **entries,
         }
 
-    def write_progress(self, record: Mapping[str, Any]) -> None:
-        folder.write_json(self.path / folder.PROGRESS, record)
+    def write_progress(self, record: Mapping[str, object]) -> None:
+        records.write_json(self.path / records.PROGRESS, record)
+        (self.path / records.RESULT).unlink(missing_ok=True)  # of a run that now trains further
 
-    def write_result(self, result: Mapping[str, Any]) -> None:
-        folder.write_json(self.path / folder.RESULT, result)
-        folder.tidy(self.path)
+    def write_result(self, result: Mapping[str, object]) -> None:
+        records.write_json(self.path / records.RESULT, result)
+        records.tidy(self.path)
 
     def upload_if_wanted(self) -> None:
         if self._repository:
             services.upload(self._repository, self.path)
-            self.write_result(folder.run_to_resume(self.path) | {"uploaded_to": self._repository})
+            self.write_result(records.run_to_resume(self.path) | {"uploaded_to": self._repository})
             print(f"Uploaded to {self._repository}")
 
-    def _note_edit(self, record: Mapping[str, Any]) -> None:
+    def _note_edit(self, record: Mapping[str, object]) -> None:
         versions = scripts.versions_after_resuming(record, self._script["version"])
         if versions != self._script["version"]:
             print(f"The script has changed since this run began. Its version is {versions}.")

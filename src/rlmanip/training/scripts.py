@@ -1,9 +1,8 @@
 """Scripts as files: where the baselines are, and which script made a run."""
 
-import dataclasses
 import hashlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -49,15 +48,17 @@ def versions_after_resuming(record: Mapping[str, Any], version: str | None) -> s
     return f"{earlier or 'unknown'}+{version}"
 
 
-def check_made(record: Mapping[str, Any], flags: type) -> None:
+def check_made(record: Mapping[str, Any], args_type: type, flags: Collection[str]) -> None:
     """That this record's run is by the script with these flags: as it is, renamed or edited."""
-    own, name = describe(flags), record["args"]["exp_name"]
+    own = describe(args_type)
     if "script" in record:
         name = record["script"]["name"]
         is_own = name == own["name"] or _latest_version(record) == own["version"]
     else:  # 0.1.0 kept only --exp-name, which is the script's name unless it was given
+        name = record["args"]["exp_name"]
         is_own = name == own["name"] or name not in baselines()
-    if not is_own or record["args"].keys() - {field.name for field in dataclasses.fields(flags)}:
+    saved_flags = {flag for flag, value in record["args"].items() if value is not None}
+    if not is_own or saved_flags.difference(flags):
         raise UsageError(f"this run was made by another script, {name}: resume it with that one")
 
 

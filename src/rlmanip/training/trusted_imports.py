@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rlmanip.errors import UsageError, as_command
-from rlmanip.training.envs import task_name
+from rlmanip.training.envs import find_spec, is_task
 
 
 class UntypedImportError(UsageError):
@@ -28,7 +28,8 @@ def check_imports_were_typed(
         missing += ["--env-id", env_id]
     task = env_kwargs.get("task")
     is_untyped = isinstance(task, str) and "task" not in typed and not _imports_nothing_new(task)
-    if is_untyped and (missing or task_name(env_id)):  # to other envs, a task is no module
+    # To other envs, a task is no module.
+    if is_untyped and (missing or is_task(find_spec(env_id))):
         missing += ["--env-kwargs", f"task={task}"]
     if missing:
         raise UntypedImportError(*missing)
