@@ -4,102 +4,190 @@ python baselines/ppo_continuous.py --env-id RLManip/FetchValve-v0
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Annotated, Literal, NamedTuple
 
+import gymnasium
 import numpy as np
 import torch
+from gymnasium import spaces
 from torch import Tensor, nn
 
-from rlmanip.errors import UsageError
-from rlmanip.training.envs import task_name
-from rlmanip.training.flags import TorchFlags, limited, main, with_defaults
-from rlmanip.training.networks import mlp, start_torch
-from rlmanip.training.run import Run
-from rlmanip.training.training_envs import TrainingEnvs
+from rlmanip import training
+from rlmanip.training import Count, EnvKwargs, Fraction, NonNegative, Range, RunFlags, Seed, Tensors
+from rlmanip.wrappers import vector
 
 
 @dataclass
-class Args(TorchFlags):
-    """Train PPO. Flags that default to None get their value from the env: see the tables below."""
+class Args:
+    """Train PPO. The defaults in the code are FetchValve's, and other envs have presets."""
 
-    total_timesteps: int | None = limited(None, 1)
+    env_id: str = "RLManip/FetchValve-v0"
+    """a registered id, or module:Id to import a module that registers it"""
+    env_kwargs: EnvKwargs = field(default_factory=dict)
+    """arguments for the env: key=value pairs, or one JSON object"""
+    seed: Seed = 1
+    """seed of the experiment"""
+    total_timesteps: Count = 400_000
     """env steps to train for, rounded up to whole rollouts"""
-    learning_rate: float | None = limited(None, 0)
+    total_episodes: Count | None = None
+    """stop early, once this many training episodes have ended"""
+    learning_rate: NonNegative = 3e-3
     """AdamW's learning rate"""
-    num_envs: int | None = limited(None, 1, 65_536)
+    num_envs: Annotated[int, Range(1, 65_536)] = 128
     """envs that run side by side"""
-    num_steps: int | None = limited(None, 1, 1_000_000)
+    num_steps: Annotated[int, Range(1, 10**6)] = 32
     """steps of each env per rollout"""
     anneal_lr: bool = True
     """lower the learning rate linearly to zero"""
-    gamma: float | None = limited(None, 0, 1)
+    gamma: Fraction = 0.96
     """discount factor"""
-    gae_lambda: float | None = limited(None, 0, 1)
+    gae_lambda: Fraction = 0.8
     """lambda of generalised advantage estimation"""
-    num_minibatches: int | None = limited(None, 1)
+    num_minibatches: Count = 8
     """minibatches per epoch"""
-    update_epochs: int | None = limited(None, 1)
+    update_epochs: Count = 6
     """passes over each rollout"""
     norm_adv: bool = True
     """standardise the advantages"""
-    clip_coef: float = limited(0.2, 0)
+    norm_obs: bool = True
+    """standardise the networks' inputs"""
+    clip_coef: NonNegative = 0.2
     """how far the probability ratio may move"""
     clip_vloss: bool = False
     """clip the value's change by the same amount"""
-    ent_coef: float | None = limited(None, -1, 1)
+    ent_coef: Annotated[float, Range(-1, 1)] = 0.0
     """weight of the entropy bonus"""
-    vf_coef: float = limited(0.5, 0)
+    vf_coef: NonNegative = 0.5
     """weight of the value loss"""
-    max_grad_norm: float = limited(0.5, 0)
-    """longest gradient allowed"""
-    target_kl: float | None = limited(None, 0)
-    """end an update early once the policy has moved this far"""
-    kl_budget: float | None = limited(None, 0)
+    max_grad_norm: NonNegative = 0.5
+    """the norm that longer gradients are scaled down to"""
+    target_kl: NonNegative | None = None
+    """end an update early once its KL divergence passes this"""
+    kl_budget: NonNegative = 0.05
     """slow the actor while its updates have a larger KL divergence than this; 0 turns that off"""
-    initial_gamma: float | None = limited(None, 0, 1)
+    initial_gamma: Fraction = 0.88
     """the discount factor rises from this to --gamma: near rewards are the easiest to learn from"""
-    weight_decay: float | None = limited(None, 0)
+    weight_decay: NonNegative = 0.05
     """AdamW's weight decay"""
-    bounds_coef: float = limited(0.02, 0)
+    bounds_coef: NonNegative = 0.02
     """weight of the penalty on mean actions outside their bounds, where noise would not explore"""
-    init_log_std: float | None = limited(None, -10, 3)
+    init_log_std: Annotated[float, Range(-10, 3)] = -0.4
     """log of the first exploration noise, for actions in [-1, 1]"""
+
+    aids: bool = True
+    """use the four training aids below; if not, only those that you name"""
+    reward: Literal["sparse", "dense", "staged"] | None = "staged"
+    """the reward to train on, in a goal env; None for the env's own, which evaluation uses"""
+    curriculum: Literal["none", "thesis", "adaptive", "reverse"] = "thesis"
+    """easier starts early in training, in an RLManip env; evaluation never has them"""
+    episode_steps: Annotated[int, Range(0)] = 25
+    """cut training episodes to this length, so that few steps idle at the goal; 0 for whole ones"""
+    goal_inputs: Literal["delta", "plain"] = "delta"
+    """in a goal env, delta gives the networks the desired minus the achieved goal"""
+
+    num_layers: Annotated[int, Range(1, 64)] = 3
+    """hidden layers of each network"""
+    hidden_size: Annotated[int, Range(1, 8192)] = 64
+    """units per hidden layer"""
+    activation: Literal["elu", "relu", "silu", "tanh"] = "silu"
+    """the hidden layers' activation"""
+    cuda: bool = False
+    """learn on the GPU, if there is one; networks this small are faster on the CPU"""
+    torch_deterministic: bool = True
+    """use only deterministic cuDNN kernels"""
+    run: RunFlags = field(default_factory=RunFlags)
 
 
 # fmt: off
-OTHER_ENVS = dict(
-    total_timesteps=1_000_000, num_envs=16, num_steps=128, num_minibatches=8, update_epochs=10,
-    learning_rate=1e-3, kl_budget=0.03, weight_decay=0.01, ent_coef=0.0, init_log_std=-0.3,
-    initial_gamma=0.99, gamma=0.99, gae_lambda=0.95, num_layers=2, hidden_size=64,
-    activation="silu",
-)
-RLMANIP_ENVS = dict(
-    total_timesteps=500_000, num_envs=128, num_steps=32, num_minibatches=8, update_epochs=6,
-    learning_rate=3e-3, kl_budget=0.05, weight_decay=0.05, ent_coef=0.0, init_log_std=-0.4,
-    initial_gamma=0.88, gamma=0.96, gae_lambda=0.8, num_layers=3, hidden_size=64,
-    activation="silu", reward="staged",
-)
-BY_TASK: dict[str, dict[str, Any]] = {
-    "Valve": dict(total_timesteps=400_000, curriculum="thesis", episode_steps=25),
-    "ValveRandomized": dict(total_timesteps=600_000, curriculum="thesis", episode_steps=25),
-    "ValveMultiTurn": dict(total_timesteps=800_000, curriculum="thesis", episode_steps=60),
-    "ValveGrasped": dict(total_timesteps=150_000, episode_steps=25),
-    "Reach": dict(
-        total_timesteps=40_000, episode_steps=10, num_steps=10, num_minibatches=2, update_epochs=4,
+PRESETS = {
+    "RLManip/FetchValve-v0": Args(),
+    "RLManip/FetchValveRandomized-v0": Args(total_timesteps=600_000),
+    "RLManip/FetchValveMultiTurn-v0": Args(total_timesteps=800_000, episode_steps=60),
+    "RLManip/FetchValveGrasped-v0": Args(total_timesteps=150_000, curriculum="none"),
+    "RLManip/FetchReach-v0": Args(
+        total_timesteps=40_000, curriculum="none", episode_steps=10, num_steps=10,
+        num_minibatches=2, update_epochs=4,
     ),
-    "PickAndPlace": dict(curriculum="reverse", episode_steps=25, update_epochs=3),
-    "Push": dict(
-        total_timesteps=1_500_000, curriculum="reverse", episode_steps=25, kl_budget=0.07,
-        weight_decay=0.1, initial_gamma=0.91, gae_lambda=0.75,
+    "RLManip/FetchPickAndPlace-v0": Args(
+        total_timesteps=500_000, curriculum="reverse", update_epochs=3,
     ),
-    "Slide": dict(
-        total_timesteps=5_000_000, curriculum="thesis", episode_steps=22, num_envs=256,
-        update_epochs=5, learning_rate=2e-3, kl_budget=0.04, ent_coef=0.01, weight_decay=0.03,
-        gamma=0.97, gae_lambda=0.85,
+    "RLManip/FetchPush-v0": Args(
+        total_timesteps=1_500_000, curriculum="reverse", kl_budget=0.07, weight_decay=0.1,
+        initial_gamma=0.91, gae_lambda=0.75,
+    ),
+    "RLManip/FetchSlide-v0": Args(
+        total_timesteps=5_000_000, episode_steps=22, num_envs=256, update_epochs=5,
+        learning_rate=2e-3, kl_budget=0.04, ent_coef=0.01, weight_decay=0.03, gamma=0.97,
+        gae_lambda=0.85,
     ),
 }
+OWN_TASKS = Args(total_timesteps=500_000, curriculum="none", episode_steps=0)
+OTHER_ENVS = Args(
+    total_timesteps=1_000_000, num_envs=16, num_steps=128, update_epochs=10, learning_rate=1e-3,
+    kl_budget=0.03, weight_decay=0.01, init_log_std=-0.3, initial_gamma=0.99, gamma=0.99,
+    gae_lambda=0.95, num_layers=2, reward=None, curriculum="none", episode_steps=0,
+)
 # fmt: on
+
+ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU, "silu": nn.SiLU, "tanh": nn.Tanh}
+# The share of the run over which help fades. The last two also wait for successes.
+CURRICULUM_PACE = {"thesis": 1 / 2, "adaptive": 1 / 8, "reverse": 1 / 8}
+NEAR_GOAL = 0.02  # m or rad: at this distance, the heading to the goal has faded to half
+
+
+def defaults_for(args: Args, env: training.EnvInfo) -> Args:
+    return PRESETS.get(env.id, OWN_TASKS if env.is_task else OTHER_ENVS)
+
+
+def make_envs(args: Args, total_steps: int) -> training.Monitor:
+    limit: dict = {"max_episode_steps": args.episode_steps} if args.episode_steps else {}
+    envs = gymnasium.make_vec(training.env_spec(args), args.num_envs, **limit)
+    training.check_actions(envs, "continuous")
+    training.check_observations(envs)
+    if args.curriculum != "none":
+        episodes = total_steps / args.num_envs / (training.time_limit(envs) or math.inf)
+        fading = max(round(CURRICULUM_PACE[args.curriculum] * episodes), 1)
+        envs = vector.StartStateCurriculum(envs, args.curriculum, fading, probability=0.5)
+    if args.reward == "staged":
+        envs = vector.StagedReward(envs, reach=2, grasp=0.5, move=2, finish=1)
+    elif args.reward == "dense":
+        envs = vector.DenseReward(envs)
+    elif args.reward == "sparse":
+        envs = vector.SparseReward(envs)
+    return training.Monitor(envs)
+
+
+def features(observation: Tensors, space: spaces.Space, args: Args) -> Tensor:
+    """The networks' inputs, with a row for each observation."""
+    if isinstance(observation, Tensor):
+        rows = observation.reshape(observation.shape[0], -1)
+        if isinstance(space, spaces.Discrete):  # one-hot
+            rows = rows == int(space.start) + torch.arange(int(space.n), device=rows.device)
+        return rows.float()
+    state = observation["observation"]
+    goal = observation["desired_goal"]
+    if args.goal_inputs == "plain":
+        return torch.cat([state, goal, observation["achieved_goal"]], dim=1)
+    delta = goal - observation["achieved_goal"]
+    heading = delta / (delta.square().sum(1, keepdim=True).sqrt() + NEAR_GOAL)
+    return torch.cat([state, goal, delta, heading], dim=1)
+
+
+def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs)
+    nn.init.orthogonal_(layer.weight, gain)
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def mlp(inputs: int, outputs: int, args: Args, output_gain: float = 1.0) -> nn.Sequential:
+    network = nn.Sequential()
+    for _ in range(args.num_layers):
+        network.append(linear(inputs, args.hidden_size))
+        network.append(ACTIVATIONS[args.activation]())
+        inputs = args.hidden_size
+    return network.append(linear(inputs, outputs, output_gain))
 
 
 class Normalizer(nn.Module):
@@ -109,7 +197,6 @@ class Normalizer(nn.Module):
     mean: Tensor
     variance: Tensor
     std: Tensor
-    clip = 5.0
 
     def __init__(self, size: int, least_std: float):
         super().__init__()
@@ -121,40 +208,51 @@ class Normalizer(nn.Module):
 
     def update(self, batch: Tensor) -> None:
         self.count += len(batch)
-        share, shift = len(batch) / self.count.item(), batch.mean(0) - self.mean
+        share = len(batch) / self.count.item()
+        shift = batch.mean(0) - self.mean
         self.mean += share * shift
         self.variance.lerp_(batch.var(0, correction=0) + (1 - share) * shift**2, share)
         self.std = self.variance.sqrt().clamp(min=self.least_std)
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.mean) / self.std).clamp(-self.clip, self.clip)
+        return ((x - self.mean) / self.std).clamp(-5, 5)
 
 
 class Agent(nn.Module):
-    """A Gaussian policy and a critic. Both read normalised observations, and the critic
-    predicts standardised returns, so that no setting depends on the env's units.
+    """A Gaussian policy and a critic. Both read standardised inputs, and the critic predicts
+    standardised returns, so that no setting depends on the env's units.
     """
 
-    action_bounds: Tensor
-
-    def __init__(self, envs: TrainingEnvs, args: Any):
+    def __init__(self, envs: training.Monitor, args: Args):
         super().__init__()
-        observation_size, action_size = envs.observation_size, envs.action_size
-        self.register_buffer("action_bounds", torch.tensor(envs.action_bounds), persistent=False)
+        self.args = args
+        self.space = envs.single_observation_space
+        self.to_env = training.ActionScaling(envs.single_action_space)
+        input_size = features(training.as_tensors(envs.observation), self.space, args).shape[1]
+        action_size = spaces.flatdim(envs.single_action_space)
         # The floor keeps an input that was constant in training from blowing up later.
-        self.normalize = Normalizer(observation_size, least_std=0.03)
+        self.normalize = Normalizer(input_size, least_std=0.03)
         self.returns = Normalizer(1, least_std=1e-6)
-        self.actor = mlp(observation_size, action_size, args, output_gain=0.01)
-        self.critic = mlp(observation_size, 1, args, output_gain=0.1)
+        self.actor = mlp(input_size, action_size, args, output_gain=0.01)
+        self.critic = mlp(input_size, 1, args, output_gain=0.1)
         self.log_std = nn.Parameter(torch.full((action_size,), float(args.init_log_std)))
 
-    def value(self, x: Tensor) -> Tensor:
-        return self.critic(x).squeeze(-1) * self.returns.std + self.returns.mean
+    def forward(self, observation: Tensors) -> Tensor:
+        """The deterministic policy, which is evaluated and saved."""
+        inputs = self.normalize(features(observation, self.space, self.args))
+        return self.to_env(self.actor(inputs))
+
+    def inputs(self, observation: np.ndarray | dict) -> Tensor:
+        device = next(self.parameters()).device
+        return features(training.as_tensors(observation, device), self.space, self.args)
+
+    def value(self, inputs: Tensor) -> Tensor:
+        return self.critic(inputs).squeeze(1) * self.returns.std + self.returns.mean
 
     def log_prob(self, mean: Tensor, action: Tensor) -> Tensor:
         """Up to a constant, which cancels in PPO's ratio."""
         noise = (action - mean) / self.log_std.exp()
-        return -0.5 * noise.square().sum(-1) - self.log_std.sum()
+        return -0.5 * noise.square().sum(1) - self.log_std.sum()
 
     def entropy(self) -> Tensor:
         return (self.log_std + 0.5 * math.log(2 * math.pi * math.e)).sum()
@@ -163,25 +261,40 @@ class Agent(nn.Module):
 class Rollout(NamedTuple):
     """Tensors of shape `(num_steps, num_envs, ...)`."""
 
-    observation: Tensor
+    inputs: Tensor
     action: Tensor
     reward: Tensor
-    next_observation: Tensor
+    next_inputs: Tensor
     terminated: Tensor
     truncated: Tensor
 
 
+class Batch(NamedTuple):
+    """A row for each step of a rollout. Inputs and values are standardised."""
+
+    inputs: Tensor
+    action: Tensor
+    log_prob: Tensor
+    advantage: Tensor
+    value: Tensor
+    value_target: Tensor
+
+
 @torch.no_grad()
-def collect(agent: Agent, envs: TrainingEnvs, num_steps: int) -> Rollout:
-    device, steps = agent.log_std.device, []
-    noises = torch.randn(num_steps, envs.num_envs, envs.action_size, device=device)
-    for noise in noises * agent.log_std.exp():
-        observation = envs.observation
-        mean = agent.actor(agent.normalize(torch.as_tensor(observation, device=device)))
-        action = (mean + noise).cpu().numpy()
-        steps.append((observation, action, *envs.step(action)))
-    columns = (np.array(column, np.float32) for column in zip(*steps, strict=True))
-    return Rollout(*(torch.as_tensor(column, device=device) for column in columns))
+def collect(agent: Agent, envs: training.Monitor, num_steps: int) -> Rollout:
+    steps = []
+    inputs = agent.inputs(envs.observation)
+    shape = (num_steps, envs.num_envs, len(agent.log_std))
+    for noise in torch.randn(shape, device=inputs.device) * agent.log_std.exp():
+        action = agent.actor(agent.normalize(inputs)) + noise
+        observation, reward, terminated, truncated, _ = envs.step(
+            agent.to_env(action).cpu().numpy()
+        )
+        results = torch.tensor(np.array([reward, terminated, truncated], np.float32)).to(inputs)
+        next_inputs = agent.inputs(envs.outcome)  # at an episode's end, not the next one's start
+        steps.append(Rollout(inputs, action, results[0], next_inputs, results[1], results[2]))
+        inputs = next_inputs if observation is envs.outcome else agent.inputs(observation)
+    return Rollout(*map(torch.stack, zip(*steps, strict=True)))
 
 
 def estimate_advantages(
@@ -195,41 +308,44 @@ def estimate_advantages(
     return advantage
 
 
-def update(
-    agent: Agent, optimizer: torch.optim.Optimizer, rollout: Rollout, gamma: float, args: Any
-) -> dict[str, Tensor]:
-    with torch.no_grad():
-        x, action = agent.normalize(rollout.observation), rollout.action
-        value, next_value = agent.value(x), agent.value(agent.normalize(rollout.next_observation))
-        advantage = estimate_advantages(rollout, value, next_value, gamma, args.gae_lambda)
-        returns = (advantage + value).reshape(-1, 1)
-        explained_variance = 1 - advantage.var() / returns.var()
-        agent.returns.update(returns)
-        target, old_value = agent.returns(returns), agent.returns(value.reshape(-1, 1))
-        x, action, advantage = x.flatten(0, 1), action.flatten(0, 1), advantage.flatten()
-        old_log_prob = agent.log_prob(agent.actor(x), action)
-        if args.norm_adv:
-            advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+@torch.no_grad()
+def prepare(agent: Agent, rollout: Rollout, gamma: float, args: Args) -> Batch:
+    inputs = agent.normalize(rollout.inputs.flatten(0, 1))
+    next_inputs = agent.normalize(rollout.next_inputs.flatten(0, 1))
+    value = agent.value(inputs).view_as(rollout.reward)
+    next_value = agent.value(next_inputs).view_as(rollout.reward)
+    advantage = estimate_advantages(rollout, value, next_value, gamma, args.gae_lambda)
+    returns = (advantage + value).reshape(-1, 1)
+    agent.returns.update(returns)
+    advantage = advantage.flatten()
+    if args.norm_adv:
+        advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+    action = rollout.action.flatten(0, 1)
+    log_prob = agent.log_prob(agent.actor(inputs), action)
+    value = agent.returns(value.reshape(-1, 1))
+    return Batch(inputs, action, log_prob, advantage, value, agent.returns(returns))
 
-    parameters, clip = list(agent.parameters()), args.clip_coef
-    samples = x, action, old_log_prob, advantage, old_value, target
+
+def update(agent: Agent, optimizer: torch.optim.Optimizer, batch: Batch, args: Args) -> dict:
+    parameters = list(agent.parameters())
+    clip = args.clip_coef
     for _ in range(args.update_epochs):
-        order = torch.randperm(len(returns), device=returns.device)
-        minibatches = (column[order].tensor_split(args.num_minibatches) for column in samples)
-        for x, action, old_log_prob, advantage, old_value, target in zip(*minibatches, strict=True):
-            mean = agent.actor(x)
-            log_ratio = agent.log_prob(mean, action) - old_log_prob
+        order = torch.randperm(len(batch.inputs), device=batch.inputs.device)
+        for rows in order.tensor_split(args.num_minibatches):
+            old = Batch(*(column.index_select(0, rows) for column in batch))
+            mean = agent.actor(old.inputs)
+            log_ratio = agent.log_prob(mean, old.action) - old.log_prob
             ratio = log_ratio.exp()
             clipped_ratio = ratio.clamp(1 - clip, 1 + clip)
-            policy_loss = -torch.min(advantage * ratio, advantage * clipped_ratio).mean()
-            excess = mean - mean.detach().clamp(*agent.action_bounds)
-            bounds_loss = excess.square().sum(-1).mean()
+            policy_loss = -torch.min(old.advantage * ratio, old.advantage * clipped_ratio).mean()
+            excess = mean - mean.detach().clamp(agent.to_env.low, agent.to_env.high)
+            bounds_loss = excess.square().sum(1).mean()
 
-            prediction = agent.critic(x)
-            error = (prediction - target).square()
+            value = agent.critic(old.inputs)
+            error = (value - old.value_target).square()
             if args.clip_vloss:
-                clipped = prediction.clamp(old_value - clip, old_value + clip)
-                error = torch.max(error, (clipped - target).square())
+                clipped_value = value.clamp(old.value - clip, old.value + clip)
+                error = torch.max(error, (clipped_value - old.value_target).square())
             value_loss = 0.5 * error.mean()
 
             entropy = agent.entropy()
@@ -243,57 +359,62 @@ def update(
         if args.target_kl is not None and approx_kl > args.target_kl:
             break
 
-    # Last, so that the update saw the inputs that the rollout's actions were drawn from.
-    agent.normalize.update(rollout.observation.flatten(0, 1))
-    losses = {
-        "value_loss": value_loss,
-        "policy_loss": policy_loss,
-        "entropy": entropy,
-        "old_approx_kl": -log_ratio.mean(),
-        "approx_kl": approx_kl,
-        "clipfrac": ((ratio - 1).abs() > clip).float().mean(),
-        "explained_variance": explained_variance,
+    unexplained = (batch.value_target - batch.value).var() / batch.value_target.var()
+    return {
+        "losses/value_loss": value_loss,
+        "losses/policy_loss": policy_loss,
+        "losses/entropy": entropy,
+        "losses/old_approx_kl": -log_ratio.mean(),
+        "losses/approx_kl": approx_kl,
+        "losses/clipfrac": ((ratio - 1).abs() > clip).float().mean(),
+        "losses/explained_variance": 1 - unexplained,
     }
-    return {f"losses/{name}": loss.detach() for name, loss in losses.items()}
 
 
-def train(flags: Args) -> dict[str, Any]:
-    task = task_name(flags.env_id)
-    args: Any = with_defaults(flags, RLMANIP_ENVS | BY_TASK.get(task, {}) if task else OTHER_ENVS)
+def train(args: Args) -> dict:
     batch_size = args.num_envs * args.num_steps
     if not 2 * args.num_minibatches <= batch_size <= 10**7:
-        raise UsageError("--num-envs x --num-steps must be from 2 x --num-minibatches to 10^7")
-    steps = math.ceil(args.total_timesteps / batch_size) * batch_size
+        raise training.UsageError(
+            "--num-envs x --num-steps must be from 2 x --num-minibatches to 10^7"
+        )
+    total_steps = math.ceil(args.total_timesteps / batch_size) * batch_size
 
-    device, run = start_torch(args), Run(args, steps, args.num_envs, actions="continuous")
-    agent = Agent(run.envs, args).to(device)
-    groups: list[dict[str, Any]] = [
-        {"params": agent.actor.parameters()},
-        {"params": agent.critic.parameters()},
-        {"params": [agent.log_std]},
-    ]
-    optimizer = torch.optim.AdamW(groups, eps=1e-5, weight_decay=args.weight_decay, fused=True)
-    policy = nn.Sequential(agent.normalize, agent.actor)
-    brake = np.ones(3)  # only the actor's acts: as the noise shrinks, a step moves it further
-    run.keep(agent, optimizer, brake)
-    with run:
-        for progress in run.rounds(policy):
+    device = training.start_torch(args.seed, args.cuda, args.torch_deterministic)
+    envs = make_envs(args, total_steps)
+    envs.reset(seed=training.training_seed(args.seed))
+    agent = Agent(envs, args).to(device)
+    groups = [agent.actor.parameters(), agent.critic.parameters(), [agent.log_std]]
+    optimizer = torch.optim.AdamW(
+        [{"params": group} for group in groups],
+        eps=1e-5,
+        weight_decay=args.weight_decay,
+        fused=True,
+    )
+    actor_lr_scale = np.ones(1)  # as the noise shrinks, the same step moves the policy further
+
+    state = dict(agent=agent, optimizer=optimizer, actor_lr_scale=actor_lr_scale)
+    with training.Run(args, agent, envs, total_steps, state) as run:
+        while envs.steps < total_steps and envs.episodes < (args.total_episodes or math.inf):
+            progress = envs.steps / total_steps
             decay = 1 - progress if args.anneal_lr else 1
-            for group, factor in zip(optimizer.param_groups, brake, strict=True):
-                group["lr"] = args.learning_rate * decay * factor
-            gamma = np.interp(
-                progress, (0, 2 / 3), (min(args.initial_gamma, args.gamma), args.gamma)
-            )
+            for group in optimizer.param_groups:
+                group["lr"] = args.learning_rate * decay
+            optimizer.param_groups[0]["lr"] *= actor_lr_scale.item()
+            first_gamma = min(args.initial_gamma, args.gamma)
+            gamma = float(np.interp(progress, (0, 2 / 3), (first_gamma, args.gamma)))
 
-            rollout = collect(agent, run.envs, args.num_steps)
-            losses = update(agent, optimizer, rollout, float(gamma), args)
+            rollout = collect(agent, envs, args.num_steps)
+            losses = update(agent, optimizer, prepare(agent, rollout, gamma, args), args)
+            if args.norm_obs:  # last, so that the update saw the inputs that the actions came from
+                agent.normalize.update(rollout.inputs.flatten(0, 1))
 
             if args.kl_budget:
                 headroom = args.kl_budget * decay / (losses["losses/approx_kl"].item() + 1e-8)
-                brake[0] = min(brake[0] * np.clip(headroom, 0.2, 3) ** 0.2, 1)
+                actor_lr_scale[:] = np.minimum(actor_lr_scale * np.clip(headroom, 0.2, 3) ** 0.2, 1)
             run.log(losses | {"charts/learning_rate": optimizer.param_groups[0]["lr"]})
-        return run.finish(policy)
+            run.end_iteration()
+        return run.finish()
 
 
 if __name__ == "__main__":
-    main(train, Args)
+    training.main(train, Args, defaults_for)

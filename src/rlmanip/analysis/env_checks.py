@@ -112,9 +112,9 @@ FOR_OWN_SCENES = (  # the built-in ones are fitted to the stock model instead
 def audit(env_id: str, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
     """Yields each claim about the env, with what is wrong, or None."""
     subject, checks = Subject(env_id, arguments), [*FOR_GOAL_ENVS]
-    checks += FOR_TASKS if making.task_name(env_id) else ()
+    checks += FOR_TASKS if making.is_task(making.find_spec(env_id)) else ()
     with subject.make() as env:
-        if making.task_name(env_id) and not env.unwrapped.task.has_built_in_scene:
+        if making.is_task(making.find_spec(env_id)) and not env.unwrapped.task.has_built_in_scene:
             checks += FOR_OWN_SCENES
         try:
             check_goal_env(env, "this check", may_be_hidden=True)

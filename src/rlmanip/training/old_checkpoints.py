@@ -13,7 +13,7 @@ def name_parts(states: list, names: list[str]) -> dict[str, object]:
     elif "episodes" in names:
         kept = _of_cacla_predictive(kept)
     elif "estimator" in names:
-        kept = _of_valve_vision(kept, envs["steps"])
+        kept = _of_valve_vision(kept, envs)
     elif "actor_lr_scale" in names:  # ppo_continuous.py kept three factors, and used the first
         kept[2] = kept[2][:1]
     return dict(zip(names, [_of_envs(envs), curve, seconds, *kept], strict=True))
@@ -57,6 +57,7 @@ def _of_cacla_predictive(kept: list) -> list:
     return [agent, episodes, *others]
 
 
-def _of_valve_vision(kept: list, steps: int) -> list:
+def _of_valve_vision(kept: list, envs: dict) -> list:
     estimator, optimizer, rng, *columns, generators = kept
-    return [estimator, optimizer, rng, (steps, [each[:steps] for each in columns]), generators]
+    buffer = envs["steps"], columns
+    return [estimator, optimizer, rng, buffer, columns[-1].new_tensor(envs["targets"]), generators]

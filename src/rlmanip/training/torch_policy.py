@@ -5,7 +5,6 @@ import copy
 import numpy as np
 import onnx
 import torch
-from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 from onnx.compose import add_prefix
 from torch import Tensor, nn
@@ -15,7 +14,7 @@ from rlmanip.policy import Policy, Setting
 from rlmanip.policy.layers import LayerPolicy
 from rlmanip.policy.network import NetworkPolicy
 from rlmanip.training import old_policies, tracing
-from rlmanip.training.envs import EnvInfo
+from rlmanip.training.envs import EnvInfo, describe_env
 from rlmanip.training.evaluation import EVALUATION_SEED
 from rlmanip.training.export import to_onnx
 from rlmanip.training.torch_utils import Tensors, as_tensors
@@ -66,14 +65,14 @@ class PerceptionPolicy(TorchPolicy):
 
     Args:
         module: maps the env's observations to a dict of the vectors that `policy` reads.
-        space: of those dicts.
+        env_id: of an env that observes such dicts.
     """
 
-    def __init__(self, module: nn.Module, policy: Policy, space: spaces.Dict):
+    def __init__(self, module: nn.Module, policy: Policy, env_id: str):
         super().__init__(module)
         if policy.has_memory:
             raise UsageError("a policy that acts on an estimate may not be recurrent")
-        self._tail = to_onnx(policy, space)
+        self._tail = to_onnx(policy, describe_env(env_id, {}).observation_space)
 
     def _trace(self, module: nn.Module, observation: Tensors, description: str) -> bytes:
         tail = onnx.load_from_string(self._tail)
