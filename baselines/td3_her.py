@@ -152,7 +152,6 @@ TOO_SHORT = "Raise --total-timesteps, or lower --num-envs or --learning-starts."
 def defaults_for(args: Args, env: training.EnvInfo) -> Args:
     is_staged = env.is_task and args.reward == "staged"
     preset = PRESETS.get(env.id, OWN_TASKS) if is_staged else NO_TASK_KNOWLEDGE
-    # Steps can be sampled only once their episode has ended.
     first_episodes = args.num_envs * (preset.episode_steps or env.time_limit or 0)
     preset = replace(preset, total_timesteps=max(preset.total_timesteps, 3 * first_episodes))
     if preset.learning_starts >= args.total_timesteps:
@@ -304,6 +303,17 @@ def actor_loss(
     return penalties.sum(1).mean() - value.mean()
 
 
+def check_run_length(args: Args, envs: training.Monitor) -> None:
+    """Steps can be sampled only once their episode has ended. In a task, that is at its limit."""
+    lasts_to_the_limit = not getattr(envs.unwrapped, "terminate_on_success", True)
+    episode_steps = (training.time_limit(envs) or 0) if lasts_to_the_limit else 0
+    first_update = max(args.learning_starts, args.num_envs * episode_steps)
+    if first_update > args.total_timesteps:
+        raise training.UsageError(
+            f"the first update would come at step {first_update:,}. {TOO_SHORT}"
+        )
+
+
 def train(args: Args) -> dict:
     total_steps = args.total_timesteps
     device = training.start_torch(args.seed, args.cuda, args.torch_deterministic)
@@ -318,8 +328,7 @@ def train(args: Args) -> dict:
         args.idle_weight,
         seed=int(rng.integers(2**63)),
     )
-    if args.learning_starts > total_steps:
-        raise training.UsageError(f"the run would end before its first update. {TOO_SHORT}")
+    check_run_length(args, envs)
     reward_bounds = training.reward_bounds(envs) if args.clamp_targets else (-math.inf, math.inf)
 
     agent = Agent(envs, args).to(device)
