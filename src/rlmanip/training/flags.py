@@ -1,5 +1,6 @@
 """The flags that every script has, and how a script's command line is read."""
 
+import atexit
 import dataclasses
 import gc
 import json
@@ -22,6 +23,7 @@ from rlmanip.training.records import ADDED_FLAGS, FREE_FLAGS, run_to_resume
 from rlmanip.training.trusted_imports import UntypedImportError, check_imports_were_typed
 
 LENGTH_FLAGS = ("total_timesteps", "total_episodes")  # raising one trains a run further
+_OBJECTS_PER_COLLECTION = 50_000
 _LIST_FLAGS = ("--bins", "--entries", "--low", "--high", "--action-levels")
 # The flags that are aids, in a script that has them: the value for off, and the aid's name.
 _AIDS = {
@@ -87,7 +89,9 @@ def main(
     train: Callable[[Args], object], args_type: type[Args], defaults_for: Defaults | None = None
 ) -> None:
     """Call `train` with `parse_args` of the command line. A `UsageError` ends it with one line."""
-    gc.freeze()  # or each full collection, and the exit, would walk through all of torch
+    # Collections that walk through all of torch would add a second to the start and the exit.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     with command_line():
         train(parse_args(args_type, defaults_for))
 
