@@ -17,7 +17,7 @@ def test_dense_id_means_the_dense_env(run):
     assert f"Return: {-distances.sum() / 4:.4g} " in run(f"eval {dense} --episodes 4 --seed 3")
 
 
-@pytest.mark.parametrize("command", ["eval", "play", "video", "record"])
+@pytest.mark.parametrize("command", ["eval", "play", "video", "record", "export"])
 @pytest.mark.parametrize("place", ["env_id", "task"])
 def test_module_that_a_file_names_is_imported_only_once_it_is_typed(
     command, place, run, tmp_path, monkeypatch
@@ -33,8 +33,9 @@ def test_module_that_a_file_names_is_imported_only_once_it_is_typed(
     else:
         policy.env_id = f"{module}:{VALVE}"
     policy.save(tmp_path / "policy.safetensors")
-    with pytest.raises(SystemExit, match=f"run: rlmanip {command} . --episodes 2 --env") as stop:
-        run(f"{command} . --episodes 2")
+    line = "export ." if command == "export" else f"{command} . --episodes 2"
+    with pytest.raises(SystemExit, match=f"run: rlmanip {line} --env") as stop:
+        run(line)
     assert not (tmp_path / "ran").exists()
     if command == "eval":
         assert "(0 of 2;" in run(stop.value.code.partition("run: rlmanip ")[2])
@@ -45,7 +46,7 @@ def test_policy_with_broken_weights_gets_one_line(poison, run, tmp_path):
     policy = rlmanip.load_policy(VALVE)
     policy.layers[2][1]["weight"][0, 0] = poison
     policy.save(tmp_path / "policy.safetensors")
-    with pytest.raises(SystemExit, match="the weight of layer 2 is not finite"):
+    with pytest.raises(SystemExit, match=r"its 2\.weight is not finite"):
         run("eval .")
 
 

@@ -19,6 +19,7 @@ COMMANDS = {
     "video": ("video", "Record a video of a policy or an expert."),
     "eval": ("report_score", "Measure success and return, with 95% confidence intervals."),
     "record": ("record", "Record demonstrations, as .npz or for Minari."),
+    "export": ("export", "Save a policy as an ONNX file."),
     "check": ("check", "Look for the usual mistakes in a goal env of your own."),
     "sweep": ("sweep", "Train scripts x ids x flags x seeds. Run it again to resume."),
     "plot": ("plot", "Compare runs in a figure and a table."),
