@@ -205,6 +205,9 @@ def _parse_resumed(typed: Args, words: list[str], defaults_for: Defaults | None)
 def _saved_flags(config: Mapping[str, object], env: EnvInfo) -> dict[str, object]:
     """In 0.1.0, an aid that was off had the value None, and goal-delta inputs were always on."""
     flags: dict[str, object] = {**ADDED_FLAGS, **config, "run_dir": None}
+    for flag in ("tilings", "bins", "entries", "low", "high", "action_levels"):
+        if flags.get(flag) is None:  # which stood for the env's default
+            flags.pop(flag, None)
     flags["goal_inputs"] = flags["goal_inputs"] or ("delta" if _is_goal_env(env) else "plain")
     for flag, (off, _) in _AIDS.items():
         flags[flag] = flags.get(flag) or off
