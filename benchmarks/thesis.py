@@ -7,16 +7,18 @@ import itertools
 import runpy
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import gymnasium
 import numpy as np
 import tyro
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from rlmanip.tabular import Model
 from rlmanip.training.scripts import baselines
-from rlmanip.training.transition_model import Model, ModelEnvs
+from rlmanip.training.transition_model import ModelEnvs
 from runs import CORES, Result, finals, first_at, train
 from tables import print_table
 
@@ -32,7 +34,7 @@ PLAIN_PPO = ["--kl-budget=0", "--weight-decay=0", "--initial-gamma=0.99", "--gae
 PLAIN_PPO += ["--reward=dense", "--episode-steps=0", "--num-layers=2"]
 
 
-def script(name: str) -> dict[str, Any]:
+def script(name: str) -> dict:
     return runpy.run_path(str(baselines()[name]))
 
 
@@ -62,8 +64,10 @@ def planners(model: Model) -> None:
 
 def lake(out: Path) -> None:
     """All Q-learning runs go in one batch, each env on its own 16 rows of the table."""
-    env: Any = gymnasium.make("FrozenLake-v1", max_episode_steps=1000)
-    model, q_learning, rng = Model(env.unwrapped.P), script("q_learning"), np.random.default_rng(1)
+    env = gymnasium.make("FrozenLake-v1", max_episode_steps=1000)
+    model = Model.of(env)
+    q_learning = script("q_learning")
+    rng = np.random.default_rng(1)
     planners(model)
     gamma, alpha, _ = np.array(list(itertools.product(GAMMAS, ALPHAS, range(LAKE_SEEDS)))).T
     envs, own_rows = ModelEnvs(env, len(gamma)), 16 * np.arange(len(gamma))[:, None]
@@ -112,7 +116,7 @@ def train_all(name: str, task: str, settings: list[list[str]], out: Path) -> lis
         return list(pool.map(lambda flags: train(name, task, [1], flags, out, CORES)[0], settings))
 
 
-def draw_returns(axes: Any, result: Result) -> tuple[np.ndarray, np.ndarray]:
+def draw_returns(axes: Axes, result: Result) -> tuple[np.ndarray, np.ndarray]:
     """Plots, and returns, the training episodes so far and their mean return since the last."""
     log = EventAccumulator(str(result["folder"])).Reload()
     counts = {event.step: event.value for event in log.Scalars("charts/episodes")}

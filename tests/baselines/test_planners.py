@@ -12,7 +12,9 @@ import policy_iteration
 import rlmanip
 import value_iteration
 from helpers import ROOT, python, win_rate
-from rlmanip.training.transition_model import Model, ModelEnvs
+from rlmanip.tabular import Model
+from rlmanip.training import RunFlags
+from rlmanip.training.transition_model import ModelEnvs
 
 BOTH = pytest.mark.parametrize("script", [policy_iteration, value_iteration])
 LAKE = Model(gymnasium.make("FrozenLake-v1").unwrapped.P)
@@ -103,7 +105,7 @@ def test_errata():
 
 @BOTH
 def test_saved_policy_really_wins_82_percent(script, tmp_path):
-    result = script.train(script.Args(run_dir=tmp_path, eval_episodes=1))
+    result = script.train(script.Args(run=RunFlags(run_dir=tmp_path, eval_episodes=1)))
     policy = rlmanip.load_policy(tmp_path)
     assert [policy(state) for state in range(16)] == result["policy"]
     assert win_rate(result["policy"], 1000) == pytest.approx(0.824, abs=0.001)
@@ -152,7 +154,8 @@ def test_planners_agree_on_10000_states():
 
 @pytest.mark.parametrize("initial_action", [None, 0, 3])
 def test_cliff_from_a_policy_that_never_ends(initial_action, tmp_path):
-    args = policy_iteration.Args("CliffWalking-v1", run_dir=tmp_path, initial_action=initial_action)
+    run = RunFlags(run_dir=tmp_path)
+    args = policy_iteration.Args("CliffWalking-v1", initial_action=initial_action, run=run)
     result = policy_iteration.train(args)
     assert result["values"][36] == pytest.approx(-13) == result["mean_return"]
 
@@ -161,7 +164,8 @@ def test_cliff_from_a_policy_that_never_ends(initial_action, tmp_path):
 def test_an_env_of_ones_own(script, tmp_path):
     stay, walk, leave = (1.0, 0, 0, False), (1.0, 1, 0, False), (1.0, 1, 5, True)
     problem = [[[stay], [walk]], [[stay], [leave]]]
-    result = script.train(script.Args("Tabled-v0", {"table": problem}, run_dir=tmp_path))
+    args = script.Args("Tabled-v0", {"table": problem}, run=RunFlags(run_dir=tmp_path))
+    result = script.train(args)
     assert (result["policy"], result["mean_return"]) == ([1, 1], 5)
 
 
@@ -180,7 +184,14 @@ def test_an_env_of_ones_own(script, tmp_path):
 def test_mistake_is_named(script, env_id, problem, message, tmp_path):
     arguments = {"table": problem} if problem else {}
     with pytest.raises(ValueError, match=message):
-        script.train(script.Args(env_id, arguments, run_dir=tmp_path, max_sweeps=500))
+        script.train(script.Args(env_id, arguments, max_sweeps=500, run=RunFlags(run_dir=tmp_path)))
+
+
+@BOTH
+def test_a_start_from_a_policy_is_refused(script, tmp_path):
+    with pytest.raises(ValueError, match="drop --init-from"):
+        script.train(script.Args(run=RunFlags(run_dir=tmp_path, init_from="runs/other")))
+    assert not list(tmp_path.iterdir())
 
 
 def test_script_shows_each_sweep_and_needs_no_torch(tmp_path):

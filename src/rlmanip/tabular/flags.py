@@ -1,52 +1,40 @@
-"""The flags that the tabular learners share."""
+"""Checks the flags that discretise an env, and names those that are aids."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Protocol
 
-from rlmanip.training.flags import GoalFlags, limited
+from gymnasium import spaces
+from gymnasium.vector import VectorEnv
 
-
-@dataclass
-class TabularFlags(GoalFlags):
-    env_id: str = "FrozenLake-v1"
-    """a registered id, or module:Id; continuous observations and actions are discretised"""
-    total_timesteps: int | None = limited(None, 1)
-    """env steps to train for"""
-    num_envs: int | None = limited(None, 1, 65_536)
-    """envs that run side by side; with 1, updates are the textbook's, one at a time"""
-    gamma: float | None = limited(None, 0, 1)
-    """discount factor"""
-    learning_rate: float | None = limited(None, 0, 1)
-    """alpha: the share of its error by which a value moves"""
-    tilings: int | None = limited(None, 1, 1024)
-    """shifted grids over a continuous observation: 16, but 1, a plain grid, in a goal env"""
-    bins: tuple[int, ...] | None = None
-    """of a grid, for all entries or for each; by default fewer the more entries there are"""
-    entries: tuple[int, ...] | None = None
-    """indices of the observation to use: all, but in a goal env the goal delta"""
-    low: tuple[float, ...] | None = None
-    """where the grid starts; by default the space's bound, or else what random play reaches"""
-    high: tuple[float, ...] | None = None
-    """where the grid ends, likewise"""
-    action_levels: tuple[int, ...] | None = None
-    """levels of each entry of a continuous action: 3, but at a valve, shut fingers and 7 turns"""
+from rlmanip.errors import UsageError
+from rlmanip.tabular.spaces import describe_inputs
 
 
-@dataclass
-class ActionValueFlags(TabularFlags):
-    end_learning_rate: float | None = limited(None, 0, 1)
-    """alpha falls geometrically to this"""
-    initial_value: float = limited(0.0, -1e9, 1e9)
-    """of every action; one above all true values makes the agent try everything"""
-    exploration: Literal["epsilon-greedy", "softmax"] = "epsilon-greedy"
-    """how actions are chosen in training"""
-    start_e: float | None = limited(None, 0, 1)
-    """the first chance of a random action"""
-    end_e: float | None = limited(None, 0, 1)
-    """the last"""
-    start_temperature: float = limited(0.1, 0)
-    """the first softmax temperature, in the units of the values"""
-    end_temperature: float = limited(0.005, 0)
-    """the last"""
-    exploration_fraction: float = limited(0.3, 1e-9, 1)
-    """the share of the run over which exploration falls to its last level"""
+class GridArgs(Protocol):
+    goal_inputs: Literal["delta", "plain"]
+    entries: tuple[int, ...]
+    action_levels: tuple[int, ...] | Literal["grip-and-turn"]
+
+
+def check_grid_flags(args: GridArgs, envs: VectorEnv) -> None:
+    """Refuse a flag that cannot take effect in these envs, which are not yet discretised."""
+    inputs = describe_inputs(envs.single_observation_space)
+    for flag in ("tilings", "bins", "entries", "low", "high"):
+        if inputs.is_numbered and getattr(args, flag) not in (1, ()):
+            raise UsageError(f"this env has numbered states already, so drop --{flag}")
+    if isinstance(envs.single_action_space, spaces.Discrete) and args.action_levels:
+        raise UsageError("this env has numbered actions already, so drop --action-levels")
+    if args.goal_inputs == "plain" and inputs.has_goal_delta(args.entries):
+        raise UsageError("--entries picks the goal delta, which needs --goal-inputs delta")
+
+
+def list_aids(args: GridArgs, envs: VectorEnv) -> list[str]:
+    """For `Run(aids=...)`: how far the state and the actions are cut down for the learner."""
+    inputs = describe_inputs(envs.unwrapped.single_observation_space)
+    aids = []
+    if args.entries and args.entries == inputs.goal_delta:
+        aids.append("only the goal delta as the state")
+    elif args.entries not in ((), inputs.plain) and len(set(args.entries)) < inputs.size:
+        aids.append("only some entries as the state")
+    if args.action_levels == "grip-and-turn":
+        aids.append("only grip-and-turn actions")
+    return aids
