@@ -1,4 +1,4 @@
-"""Fits the gain and lift of the fast drives in envs/robot.py to the stock gripper's free motion.
+"""Fits the gain and lift of the fast drives in envs/control/drive.py to the stock gripper.
 
 python benchmarks/calibrate.py
 """
@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from physics_limits import free_actions, make, own_paths, stock_paths
+from rlmanip.envs.control.mocap import Controller
 
 
 def fit(task: str, episodes: int = 400) -> np.ndarray:
@@ -17,7 +18,8 @@ def fit(task: str, episodes: int = 400) -> np.ndarray:
 
     def errors(values: np.ndarray) -> np.ndarray:
         drive = replace(arm.drive, gain=values[0], lift=values[1])
-        envs.batch.robot = type(envs.batch.robot)(replace(arm, drive=drive), envs.batch.sim)
+        batch = envs.batch
+        batch.controller = Controller(replace(arm, drive=drive), batch.sim, batch.robot)
         return (own_paths(envs, actions) - stock)[:, in_the_air].ravel()
 
     values, nudge = np.array([0.05, 0.0]), 1e-4

@@ -23,7 +23,8 @@ class ArgumentAttributes:
     spec: EnvSpec | None
 
     def __init__(self, batch: EpisodeBatch, settings: Settings):
-        self.batch, self.settings = batch, settings
+        self.batch = batch
+        self.settings = settings
         self.render_mode = settings.render_mode
         self._renderer = Renderer(batch, settings)
         self._adjusted: dict[str, object] = {}  # fields of the task that were set on this env
@@ -36,7 +37,6 @@ class ArgumentAttributes:
         argument = RENAMED.get(name, name)
         if argument in self.task.adjustable:
             self._change_task(argument, value)
-            self._adjusted[argument] = value
         elif argument in SETTINGS and argument not in ("physics", *self.task.arguments):
             self._change_settings(argument, value)
         else:
@@ -45,7 +45,7 @@ class ArgumentAttributes:
                 f"{name} is fixed once the env is made: pass {name}=... to make or make_vec"
             )
 
-    def _read_argument(self, name: str) -> Any:
+    def _read_argument(self, name: str) -> object:
         argument = RENAMED.get(name, name)
         if argument in self.task.__dataclass_fields__:
             return getattr(self.task, argument)
@@ -80,6 +80,7 @@ class ArgumentAttributes:
     def _change_task(self, name: str, value: Any) -> None:
         self.batch.task = dataclasses.replace(self.task, **{name: value})
         vars(self)["task"] = self.batch.task
+        self._adjusted[name] = value
         self._note_in_spec(name, value)
 
     def _change_settings(self, name: str, value: Any) -> None:

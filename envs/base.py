@@ -10,34 +10,25 @@ from gymnasium import spaces
 from gymnasium.error import ClosedEnvironmentError
 from numpy.typing import ArrayLike
 
+from rlmanip.envs import goals
 from rlmanip.envs.attributes import ArgumentAttributes
 from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.curriculum import Curriculum
-from rlmanip.envs.goals import (
-    DENSE_BOUNDS,
-    SPARSE_BOUNDS,
-    dense_reward,
-    distance_between,
-    goal_distance,
-    sparse_reward,
-)
-from rlmanip.envs.rendering.cameras import Eyes
+from rlmanip.envs.rendering.cameras import CameraObserver
 from rlmanip.envs.rendering.renderer import Renderer
-from rlmanip.envs.robot import CONTROL_PERIOD
 from rlmanip.envs.settings import RENDER_MODES, split_arguments
+from rlmanip.envs.sim.physics import CONTROL_PERIOD
 from rlmanip.envs.task import Arrays
 from rlmanip.envs.task_loading import load_task
 from rlmanip.envs.validation import read_rows
 from rlmanip.registration import DEFAULT_TIME_LIMIT
 
-METADATA: dict[str, Any] = {
-    "render_modes": list(RENDER_MODES),
-    "render_fps": round(1 / CONTROL_PERIOD),
-}
+_STEPS_PER_SECOND = round(1 / CONTROL_PERIOD)
+METADATA: dict[str, object] = {"render_modes": list(RENDER_MODES), "render_fps": _STEPS_PER_SECOND}
 
 # Far beyond anything in reach. Gymnasium's checker warns about infinite bounds.
 _OBSERVATION_BOUND = 1e4
-_REBUILT_IN_A_COPY = ("task", "batch", "_renderer", "_eyes")
+_REBUILT_IN_A_COPY = ("task", "batch", "_renderer", "_cameras")
 
 
 class TaskEnv(ArgumentAttributes):
@@ -45,11 +36,12 @@ class TaskEnv(ArgumentAttributes):
 
     _arguments: dict[str, Any]  # of the subclass's constructor
 
-    def __init__(self, task: str, num_envs: int, num_threads: int, arguments: Mapping[str, Any]):
+    def __init__(self, task: str, num_envs: int, num_threads: int, arguments: Mapping[str, object]):
         task_object, settings = split_arguments(load_task(task), arguments)
         batch = EpisodeBatch(task_object, settings.physics, num_envs, num_threads)
         self.observation_layout = batch.layout
-        self._eyes = Eyes(batch, cameras) if (cameras := task_object.cameras) else None
+        cameras = task_object.cameras
+        self._cameras = CameraObserver(batch, cameras) if cameras else None
         super().__init__(batch, settings)
 
     @property
@@ -59,7 +51,7 @@ class TaskEnv(ArgumentAttributes):
 
     @property
     def reward_bounds(self) -> tuple[float, float]:
-        return DENSE_BOUNDS if self.settings.reward_type == "dense" else SPARSE_BOUNDS
+        return goals.DENSE_BOUNDS if self.settings.reward_type == "dense" else goals.SPARSE_BOUNDS
 
     @property
     def registered_time_limit(self) -> int:
@@ -82,9 +74,8 @@ class TaskEnv(ArgumentAttributes):
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         self.batch.set_state(state, free_fields=self._adjusted)
-        as_made = {
-            name: state["setup"].get(name, self.batch.setup[name]) for name in self._adjusted
-        }
+        setup = self.batch.setup | state["setup"]
+        as_made = {name: setup[name] for name in self._adjusted}
         for name, value in (as_made | state.get("adjusted", {})).items():
             setattr(self, name, value)
 
@@ -104,21 +95,21 @@ class TaskEnv(ArgumentAttributes):
         self.set_state(saved["state"])
 
     def compute_reward(
-        self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: Any = None
+        self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: object = None
     ) -> np.ndarray:
         """The reward that `step` returns for these goals, which may have leading batch axes."""
-        distance = goal_distance(achieved_goal, desired_goal)
+        distance = goals.goal_distance(achieved_goal, desired_goal)
         return self._reward(distance, distance <= self.task.tolerance)
 
     def compute_terminated(
-        self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: Any = None
+        self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: object = None
     ) -> np.ndarray:
         if self.settings.terminate_on_success:
-            return goal_distance(achieved_goal, desired_goal) <= self.task.tolerance
+            return goals.goal_distance(achieved_goal, desired_goal) <= self.task.tolerance
         return self.compute_truncated(achieved_goal, desired_goal)
 
     def compute_truncated(
-        self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: Any = None
+        self, achieved_goal: ArrayLike, desired_goal: ArrayLike, info: object = None
     ) -> np.ndarray:
         """All false: only the time limit and divergence truncate, and neither depends on a goal."""
         return np.zeros(np.broadcast(achieved_goal, desired_goal).shape[:-1], bool)[()]
@@ -135,23 +126,23 @@ class TaskEnv(ArgumentAttributes):
 
     def _close_renderers(self) -> None:
         self._renderer.close()
-        if self._eyes:
-            self._eyes.close()
+        if self._cameras:
+            self._cameras.close()
 
     def _reward(self, distance: np.ndarray, is_success: np.ndarray) -> np.ndarray:
         if self.settings.reward_type == "dense":
-            return dense_reward(distance)
-        return sparse_reward(is_success)
+            return goals.dense_reward(distance)
+        return goals.sparse_reward(is_success)
 
     def _observe(self, diverged: np.ndarray) -> tuple[Arrays, np.ndarray, Arrays]:
         """Observation, reward and info, each over the whole batch."""
         observation, info = self.batch.observe()
-        distance = distance_between(observation["achieved_goal"], observation["desired_goal"])
+        distance = goals.distance_between(observation["achieved_goal"], observation["desired_goal"])
         info["is_success"] = distance <= self.task.tolerance
         info["diverged"] = diverged
-        if self._eyes:
+        if self._cameras:
             info["achieved_goal"] = observation.pop("achieved_goal")
-            observation |= self._eyes.look()
+            observation |= self._cameras.observe()
         return observation, self._reward(distance, info["is_success"]), info
 
     def _single_spaces(self) -> tuple[spaces.Dict, spaces.Box]:
@@ -160,7 +151,8 @@ class TaskEnv(ArgumentAttributes):
             key: spaces.Box(-_OBSERVATION_BOUND, _OBSERVATION_BOUND, rows.shape[1:], np.float32)
             for key, rows in observation.items()
         }
-        if self._eyes:
+        if self._cameras:
             del boxes["achieved_goal"]
-            boxes |= self._eyes.spaces
-        return spaces.Dict(boxes), spaces.Box(-1, 1, (4 + self.task.arm.turns_wrist,), np.float32)
+            boxes |= self._cameras.spaces
+        action_shape = (self.batch.controller.action_size,)
+        return spaces.Dict(boxes), spaces.Box(-1, 1, action_shape, np.float32)

@@ -9,66 +9,62 @@ import mujoco
 import numpy as np
 from gymnasium.utils import seeding
 
+from rlmanip.envs.control import mocap
 from rlmanip.envs.curriculum import Curriculum
-from rlmanip.envs.geometry import length
-from rlmanip.envs.robot import Arm, Robot
-from rlmanip.envs.sim.model import fast_model, reference_model
+from rlmanip.envs.robots.arm import Arm
+from rlmanip.envs.robots.fetch.stock import reference_model
+from rlmanip.envs.robots.sensors import RobotSensors
+from rlmanip.envs.sim.model import fast_model
 from rlmanip.envs.sim.physics import Physics
-from rlmanip.envs.task import Arrays, Draws, Task
+from rlmanip.envs.task import Arrays, BatchRng, Task
 from rlmanip.envs.validation import check_choice, check_rows, read_options
 
+Seeds = Sequence[int | None]  # one for each env that starts; None goes on with its generator
 _MODELS = {"fast": fast_model, "reference": reference_model}
 _STATE_KEYS = {"setup", "physics", "fields", "has_started", "goal", "generators"}
-DEEPEST_START_OVERLAP = 0.008  # m
+_DEEPEST_START_OVERLAP = 0.008  # m
 
 
 class EpisodeBatch:
-    """Starts, steps and observes `num_envs` episodes. It knows no rewards or time limits.
-
-    Attributes:
-        curriculum: what eases the starts. Its wrapper sets it for the length of each call.
-    """
+    """Starts, steps and observes `num_envs` episodes. It knows no rewards or time limits."""
 
     def __init__(self, task: Task, physics: str, num_envs: int, num_threads: int):
         check_choice("physics", physics, _MODELS)
-        self.task, self._num_threads = task, num_threads
+        self.task = task
+        self._num_threads = num_threads
         self.everyone = np.arange(num_envs)
         self._simulate(*_MODELS[physics](task))
         self.generators = [seeding.np_random()[0] for _ in self.everyone]
-        self.curriculum: Curriculum | None = None
+        self.curriculum: Curriculum | None = None  # its wrapper sets it during each call
         self.has_started = False
         setup = {"task": type(task).__name__, "physics": physics, "num_envs": num_envs}
         self.setup = _as_plain_data(setup | task.arguments)
 
         self.sim.reset(self.everyone)
         self.sim.refresh()
-        seen = task.observe(self.sim, self.robot)
-        check_rows("observe", seen, num_envs)
-        check_rows("achieved_goal", {"the goal": task.achieved_goal(seen)}, num_envs)
-        self.goal = np.zeros(task.achieved_goal(seen).shape, np.float32)
-        sizes = {name: part.shape[1] for name, part in seen.items() if name not in task.hidden}
-        ends = np.cumsum(list(sizes.values())).tolist()
-        self.layout = {
-            name: slice(*span) for name, *span in zip(sizes, [0, *ends], ends, strict=False)
-        }
+        state = task.observe(self.sim, self.robot)
+        check_rows("observe", state, num_envs)
+        check_rows("achieved_goal", {"the goal": task.achieved_goal(state)}, num_envs)
+        self.goal = np.zeros(task.achieved_goal(state).shape, np.float32)
+        self.layout: dict[str, slice] = {}
+        end = 0
+        for name, part in state.items():
+            if name not in task.hidden:
+                self.layout[name] = slice(end, end + part.shape[1])
+                end += part.shape[1]
 
     def observe(self) -> tuple[Arrays, Arrays]:
         """Every env's observation, in fresh arrays, and its stage features."""
-        seen = self.task.observe(self.sim, self.robot)
-        shown = [seen[name] for name in self.layout]
+        state = self.task.observe(self.sim, self.robot)
+        shown = [state[name] for name in self.layout]
         observation = {
             "observation": np.concatenate(shown, axis=1, dtype=np.float32),
-            "achieved_goal": self.task.achieved_goal(seen).astype(np.float32),
+            "achieved_goal": self.task.achieved_goal(state).astype(np.float32),
             "desired_goal": self.goal.copy(),
         }
-        return observation, self.task.stage_features(seen, self.robot)
+        return observation, self.task.stage_features(state, self.robot)
 
-    def reset(
-        self,
-        ids: np.ndarray,
-        seeds: Sequence[int | None] | None = None,
-        options: Mapping[str, Any] | None = None,
-    ) -> None:
+    def reset(self, ids: np.ndarray, seeds: Seeds = (), options: Mapping | None = None) -> None:
         """Start new episodes in `ids`. With bad options, it raises and changes nothing."""
         options = {key: value for key, value in (options or {}).items() if key != "minari_autoseed"}
         self.recover_from_fork()
@@ -78,6 +74,24 @@ class EpisodeBatch:
             self.curriculum.record_reset(ids)
         if not options:
             self._start(ids, seeds, {})
+
+    def place(self, ids: np.ndarray, start: Arrays) -> None:
+        """Put the robot, the objects and the goal of the envs `ids` as `start` has them."""
+        self.sim.reset(ids)
+        pose = start["gripper_position"], start["gripper_yaw"], start["gripper_opening"]
+        self.controller.place(ids, *pose)
+        self.task.place(self.sim, ids, start)
+        self.sim.refresh(ids)
+        self.goal = self.goal.copy()  # a user may hold the last episode's, as `env.goal`
+        self.goal[ids] = start["goal"]
+        self.has_started = True
+
+    def find_overlap(self, ids: np.ndarray) -> str | None:
+        """Describes the first two shapes that start too deep inside each other, if any do."""
+        for first, second, depth in self.sim.overlaps(ids):
+            if depth > _DEEPEST_START_OVERLAP:
+                return f"{first!r} starts {1000 * depth:.0f} mm inside {second!r}"
+        return None
 
     def recover_from_fork(self) -> None:
         """A forked child needs a simulation with threads of its own."""
@@ -114,91 +128,43 @@ class EpisodeBatch:
             generator.bit_generator.state = position
 
     def _simulate(self, model: mujoco.MjModel, arm: Arm) -> None:
-        task, count = self.task, len(self.everyone)
-        self.sim = Physics(model, count, self._num_threads, arm.drive.substeps, task.varied_fields)
-        self.robot = Robot(arm, self.sim, task.object_body)
+        num_envs = len(self.everyone)
+        varied = self.task.varied_fields
+        self.sim = Physics(model, num_envs, self._num_threads, arm.drive.substeps, varied)
+        self.robot = RobotSensors(arm, self.sim, self.task.object_body)
+        self.controller = mocap.Controller(arm, self.sim, self.robot)
 
-    def _start_as_given(
-        self, ids: np.ndarray, seeds: Sequence[int | None] | None, options: Mapping[str, Any]
-    ) -> None:
+    def _start_as_given(self, ids: np.ndarray, seeds: Seeds, options: Mapping) -> None:
         given = read_options(options, self.task.option_bounds, len(self.everyone))
         before = self.get_state()
         try:
             self._start(ids, seeds, {name: rows[ids] for name, rows in given.items()})
-            self._check_nothing_overlaps(ids)
+            if overlap := self.find_overlap(ids):
+                raise ValueError(f"with these reset options, {overlap}: keep them apart")
         except ValueError:
             self.set_state(before)
             raise
 
-    def _start(self, ids: np.ndarray, seeds: Sequence[int | None] | None, given: Arrays) -> None:
-        for index, seed in zip(ids, seeds or (), strict=False):
+    def _start(self, ids: np.ndarray, seeds: Seeds, given: Arrays) -> None:
+        for index, seed in zip(ids, seeds, strict=False):
             if seed is not None:
                 self.generators[index] = seeding.np_random(seed)[0]
-        draws = Draws([self.generators[index] for index in ids])
+        rng = BatchRng([self.generators[index] for index in ids])
         defaults = {
             "gripper_position": np.tile(self.robot.arm.home, (len(ids), 1)),
             "gripper_yaw": np.zeros((len(ids), 1)),
             "gripper_opening": np.zeros((len(ids), 1)),
         }
-        start = defaults | self.task.sample_start(draws, given) | given
+        start = defaults | self.task.sample_start(rng, given) | given
         if not self.has_started:
             check_rows("sample_start", start, len(ids))
-            size = len(self.goal.T)
+            size = len(self.goal[0])
             if "goal" not in start or len(start["goal"].T) != size:
-                raise ValueError(
-                    f"sample_start must give a 'goal' of {size} numbers, as is achieved"
-                )
-        if self.curriculum is None or given:
-            self._place(ids, start)
-        elif self.curriculum.kind == "reverse":
-            self._place(ids, start)
-            share = self.curriculum.draw_help(ids, draws)[:, 0]
-            self._follow_expert(ids, share, self.curriculum.expert_steps)
+                raise ValueError(f"sample_start must give a 'goal' of {size} numbers, as achieved")
+        if self.curriculum and not given:
+            self.curriculum.place(self, ids, start, rng)
         else:
-            self._place(ids, self._eased(start, self.curriculum.draw_help(ids, draws)))
-
-    def _place(self, ids: np.ndarray, start: Arrays) -> None:
-        self.sim.reset(ids)
-        pose = start["gripper_position"], start["gripper_yaw"], start["gripper_opening"]
-        self.robot.place(ids, *pose)
-        self.task.place(self.sim, ids, start)
-        self.sim.refresh(ids)
-        self.goal = self.goal.copy()  # a user may hold the last episode's, as `env.goal`
-        self.goal[ids] = start["goal"]
-        self.has_started = True
-
-    def _eased(self, start: Arrays, amount: np.ndarray) -> Arrays:
-        if not amount.any():
-            return start
-        eased = self.task.ease(start, amount)
-        helped = (amount > 0) & self.robot.can_reach(eased["gripper_position"])[:, None]
-        return {name: np.where(helped, eased[name], start[name]) for name in start}
-
-    def _follow_expert(self, ids: np.ndarray, share: np.ndarray, most_steps: int) -> None:
-        """Move each start `share` of the way along the expert's episode, short of its success."""
-        ids, share = ids[share > 0], share[share > 0]
-        path, steps_to_go, on_the_way = [], np.zeros(len(ids), int), np.ones(len(ids), bool)
-        for _ in range(most_steps):
-            path.append(self.sim.get_state(ids))
-            seen = self.task.observe(self.sim, self.robot)
-            on_the_way &= (
-                length(self.task.achieved_goal(seen) - self.goal)[ids] > self.task.tolerance
-            )
-            if not on_the_way.any():
-                break
-            steps_to_go += on_the_way
-            self.robot.step(self.task.expert(seen, self.goal), ids[on_the_way])
-        # Where the expert failed, its path is no help.
-        chosen = np.where(on_the_way, 0, share * np.maximum(steps_to_go - 1, 0)).astype(int)
-        self.sim.set_state(np.array(path)[chosen, np.arange(len(ids))], ids)
-
-    def _check_nothing_overlaps(self, ids: np.ndarray) -> None:
-        for first, second, depth in self.sim.overlaps(ids):
-            if depth > DEEPEST_START_OVERLAP:
-                raise ValueError(
-                    f"these reset options would start {first!r} {1000 * depth:.0f} mm inside "
-                    f"{second!r}; give positions that keep them apart"
-                )
+            self.place(ids, start)
 
 
 def _as_plain_data(setup: Mapping[str, object]) -> dict[str, Any]:

@@ -1,12 +1,17 @@
-"""How much help each env's starts get: plain data, with one progress value per env."""
+"""The start-state curriculum: how much help each env's next start gets, and what that help is."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlmanip.envs.task import Arrays, Draws
+from rlmanip.envs.geometry import length
+from rlmanip.envs.task import Arrays, BatchRng
 from rlmanip.envs.validation import check_choice, check_integer, check_number, read_rows
+
+if TYPE_CHECKING:
+    from rlmanip.envs.batch import EpisodeBatch
 
 KINDS = ("thesis", "adaptive", "reverse")
 
@@ -15,12 +20,10 @@ _SETBACK = 0.5
 
 
 class Curriculum:
-    """Help ends when `progress` reaches 1.
+    """Help ends when an env's `progress` reaches 1.
 
-    The kinds and arguments are those of `rlmanip.wrappers.StartStateCurriculum`.
-
-    Args:
-        expert_steps: how long the expert may take to show the way, in the "reverse" kind.
+    The kinds and arguments are those of `rlmanip.wrappers.StartStateCurriculum`. `expert_steps`
+    is how long the expert may take to succeed, in the "reverse" kind.
     """
 
     def __init__(
@@ -29,7 +32,9 @@ class Curriculum:
         check_choice("kind", kind, KINDS)
         check_integer("episodes", episodes, 1, 10**12)
         check_number("probability", probability, 0, 1)
-        self.kind, self.episodes, self.probability = kind, episodes, probability
+        self.kind = kind
+        self.episodes = episodes
+        self.probability = probability
         self.expert_steps = expert_steps
         self._progress = np.zeros(num_envs)
         self._steps = np.zeros(num_envs, np.int64)  # of the episode under way
@@ -63,14 +68,15 @@ class Curriculum:
         self._finish(ids[self._steps[ids] > 1])
         self._steps[ids] = 0
 
-    def draw_help(self, ids: np.ndarray, draws: Draws) -> np.ndarray:
-        """`(n, 1)` amounts of help for new episodes, from 0 (a plain start) to 1."""
-        coin, spread = draws.uniform(), draws.uniform()
-        remaining = 1 - self.progress[ids, None]
-        if self.kind == "thesis":
-            near_or_holding = np.minimum(2 / 3 + spread * 2 / 3, 1)
-            return np.where(coin < self.probability * remaining, near_or_holding, 0)
-        return np.where(coin < self.probability, np.minimum(remaining * (0.75 + spread / 2), 1), 0)
+    def place(self, batch: "EpisodeBatch", ids: np.ndarray, start: Arrays, rng: BatchRng) -> None:
+        """Put the envs `ids` at `start`, or at an easier start that is made from it."""
+        amount = self._sample_help(ids, rng)
+        if self.kind == "reverse":
+            batch.place(ids, start)
+            is_helped = amount[:, 0] > 0
+            self._follow_expert(batch, ids[is_helped], amount[is_helped, 0])
+        else:
+            batch.place(ids, _eased(batch, start, amount) if amount.any() else start)
 
     def get_state(self) -> Arrays:
         state = {"progress": self.progress, "steps": self._steps, "success": self._success}
@@ -85,3 +91,38 @@ class Curriculum:
         gain = 1.0 if self.kind == "thesis" else np.where(self._success[ids], 1.0, -_SETBACK)
         self.progress[ids] = np.clip(self.progress[ids] + gain / self.episodes, 0, 1).round(12)
         self._steps[ids] = 0
+
+    def _sample_help(self, ids: np.ndarray, rng: BatchRng) -> np.ndarray:
+        """`(n, 1)` amounts of help for new episodes, from 0 (a plain start) to 1."""
+        coin, spread = rng.uniform(), rng.uniform()
+        remaining = 1 - self.progress[ids, None]
+        if self.kind == "thesis":
+            near_or_holding = np.minimum(2 / 3 + spread * 2 / 3, 1)
+            return np.where(coin < self.probability * remaining, near_or_holding, 0)
+        return np.where(coin < self.probability, np.minimum(remaining * (0.75 + spread / 2), 1), 0)
+
+    def _follow_expert(self, batch: "EpisodeBatch", ids: np.ndarray, share: np.ndarray) -> None:
+        """Move each start `share` of the way along the expert's episode, short of its success."""
+        task = batch.task
+        path = []
+        steps_taken = np.zeros(len(ids), int)
+        is_unsolved = np.ones(len(ids), bool)
+        for _ in range(self.expert_steps):
+            path.append(batch.sim.get_state(ids))
+            state = task.observe(batch.sim, batch.robot)
+            is_unsolved &= length(task.achieved_goal(state) - batch.goal)[ids] > task.tolerance
+            if not is_unsolved.any():
+                break
+            steps_taken += is_unsolved
+            batch.controller.step(task.expert(state, batch.goal), ids[is_unsolved])
+        # Where the expert failed, its path is no help.
+        chosen = np.where(is_unsolved, 0, share * np.maximum(steps_taken - 1, 0)).astype(int)
+        batch.sim.set_state(np.array(path)[chosen, np.arange(len(ids))], ids)
+
+
+def _eased(batch: "EpisodeBatch", start: Arrays, amount: np.ndarray) -> Arrays:
+    """The task's easier start, in the envs that get help and whose arm can reach it."""
+    eased = batch.task.ease(start, amount)
+    angles = batch.robot.arm.joint_angles(eased["gripper_position"], np.zeros_like(amount))
+    is_helped = (amount > 0) & np.isfinite(angles[:, :1])
+    return {name: np.where(is_helped, eased[name], start[name]) for name in start}

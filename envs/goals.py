@@ -1,6 +1,6 @@
 """The two goal rewards. Envs and wrappers share them, so that they agree to the last bit."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,7 @@ def goal_distance(achieved_goal: ArrayLike, desired_goal: ArrayLike) -> np.ndarr
 def distance_between(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
     """`goal_distance` without its checks, for the env's own arrays."""
     # NumPy is slow along a short last axis. Under 8 entries, it sums alike in either order.
-    order: Any = "F" if achieved.shape[-1] < 8 else "C"
+    order: Literal["F", "C"] = "F" if achieved.shape[-1] < 8 else "C"
     return length(np.subtract(achieved, desired, dtype=np.float64, order=order))
 
 

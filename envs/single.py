@@ -19,7 +19,7 @@ class RobotEnv(TaskEnv, gymnasium.Env):
 
     metadata = METADATA
 
-    def __init__(self, task: str, **arguments: Any):
+    def __init__(self, task: str, **arguments: object):
         super().__init__(task, 1, 1, arguments)
         self._arguments = {"task": task, **arguments}
         self.observation_space, self.action_space = self._single_spaces()
@@ -57,7 +57,7 @@ class RobotEnv(TaskEnv, gymnasium.Env):
     def step(self, action: ArrayLike) -> tuple[Arrays, float, bool, bool, dict[str, Any]]:
         if not self.batch.has_started:
             raise ResetNeeded("call reset() before step()")
-        diverged = self.batch.robot.step(read_action(action, self._action_shape)[None])
+        diverged = self.batch.controller.step(read_action(action, self._action_shape)[None])
         observation, reward, info = self._report(diverged)
         terminated = self.settings.terminate_on_success and info["is_success"]
         return observation, reward, terminated, info["diverged"], info
@@ -97,5 +97,5 @@ class RobotEnv(TaskEnv, gymnasium.Env):
 class FetchEnv(RobotEnv):
     """What the specs of 0.1.0 name, in Minari data sets. They repeat their limit as `horizon`."""
 
-    def __init__(self, task: str, horizon: int | None = None, **arguments: Any):
+    def __init__(self, task: str, horizon: int | None = None, **arguments: object):
         super().__init__(task, **arguments)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rlmanip.envs.geometry import length, saturate
-from rlmanip.envs.robot import FULL_OPENING, STOCK_GRIP_FORCE, Arm, Robot
+from rlmanip.envs.robots.arm import Arm
+from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.physics import Physics
-from rlmanip.envs.validation import check_number
+from rlmanip.envs.validation import Bounds, check_number
 
 Arrays = dict[str, np.ndarray]
 Features = Callable[[str], np.ndarray]  # looks up one of `stage_features` by name
-Bounds = tuple[ArrayLike, ArrayLike]
 
+STEP_LENGTH = 0.04  # m, that the experts expect of a full action
 _APPLIED_BY_THE_ENV = {"goal", "gripper_position", "gripper_yaw", "gripper_opening"}
 _SCENE_HOOKS = ("scene", "stock_scene", "build_scene", "tune_fast_scene", "varied_fields")
 _HOVER = np.array([0.0, 0.0, 0.07])  # m above the ready pose, clear of the object
@@ -30,7 +31,7 @@ class Cameras(NamedTuple):
     has_depth: bool
 
 
-class Draws:
+class BatchRng:
     """The random numbers of one reset: a fixed-width block from each env's own generator.
 
     Drawing the block up front is what lets env `i` of a batch replay a single env exactly.
@@ -49,7 +50,8 @@ class Draws:
 
     def uniform(self, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: int = 1) -> np.ndarray:
         """`(n, size)` numbers between `low` and `high`."""
-        first, self._used = self._used, self._used + size
+        first = self._used
+        self._used += size
         if self._used > self.WIDTH:
             raise ValueError(f"a task may draw at most {self.WIDTH} numbers per reset")
         return np.add(low, np.subtract(high, low) * self._block[:, first : self._used])
@@ -60,7 +62,8 @@ class Task(ABC):
     """A scene, a way to start episodes in it, and what to observe. Fields are env arguments.
 
     A *start* is a dict of `(n, k)` arrays. The env applies its `goal`, and its `gripper_position`,
-    `gripper_yaw` and `gripper_opening` if it has them. The rest is for `place`.
+    `gripper_yaw` and `gripper_opening` if it has them. The rest is for `place`. A *state* is what
+    `observe` returns.
     """
 
     tolerance: float = 0.05
@@ -73,7 +76,6 @@ class Task(ABC):
     adjustable: ClassVar[tuple[str, ...]] = ("tolerance",)  # fields that may be set on a live env
     start_entries: ClassVar[tuple[str, ...]] = ()  # that name no part of the scene
     stock_scene: ClassVar[str] = "reach.xml"  # the gymnasium-robotics scene to build on
-    stock_lift: ClassVar[float | None] = None  # the stock env's `gripper_extra_height`, if any
 
     def __post_init__(self) -> None:
         check_number("tolerance", self.tolerance, 1e-6, 1e3)
@@ -87,14 +89,10 @@ class Task(ABC):
     def arm(self) -> Arm:
         return Arm()
 
-    @property
-    def has_own_arm(self) -> bool:
-        return self._overrides("arm")
-
     @cached_property
     def has_built_in_scene(self) -> bool:
-        """Only such a scene has physics that is fitted to it. See `contacts.py`."""
-        return self._built_in_base is not Task and not any(map(self._overrides, _SCENE_HOOKS))
+        """Only such a scene has physics that is fitted to it. See `sim/contacts.py`."""
+        return self._built_in_base is not Task and not any(map(self.overrides, _SCENE_HOOKS))
 
     @property
     def cameras(self) -> Cameras | None:
@@ -113,7 +111,7 @@ class Task(ABC):
         return {"gripper_position": self.arm.start_bounds}
 
     @abstractmethod
-    def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
+    def sample_start(self, rng: BatchRng, given: Arrays) -> Arrays:
         """A random start. The env then overrides it with the `given` reset options."""
 
     def place(self, sim: Physics, ids: np.ndarray, start: Arrays) -> None:
@@ -123,45 +121,48 @@ class Task(ABC):
         for name, rows in start.items():
             if name in _APPLIED_BY_THE_ENV or name in self.start_entries:
                 continue
-            if name in sim.placeable or not self._overrides("place"):  # which may know the name
+            if name in sim.placeable or not self.overrides("place"):  # which may know the name
                 sim.place(name, ids, rows)
 
     @abstractmethod
-    def observe(self, sim: Physics, robot: Robot) -> Arrays:
+    def observe(self, sim: Physics, robot: RobotSensors) -> Arrays:
         """The named `(n, k)` parts of the observation, in order. None may depend on the goal."""
 
     @abstractmethod
-    def achieved_goal(self, seen: Arrays) -> np.ndarray:
+    def achieved_goal(self, state: Arrays) -> np.ndarray:
         """The `(n, k)` goal that the observed state achieves."""
 
-    def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
+    def stage_features(self, state: Arrays, robot: RobotSensors) -> Arrays:
         """Entries for `info`, which `stages` may read. None may depend on the goal."""
         if self.object_body is None:
             return {}
-        is_grasped = (
-            robot.is_grasping if robot.arm.moves_fingers else np.zeros(len(robot.position), bool)
-        )
+        can_grasp = robot.arm.moves_fingers
+        is_grasped = robot.is_grasping if can_grasp else np.zeros(len(robot.position), bool)
         return {"reach_distance": length(robot.object_offset), "is_grasped": is_grasped}
 
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
-        """How much is undone, from 0 to 1, of each stage: "reach", "grasp" (if any) and "move".
+        """How much remains, from 0 to 1, of each stage: "reach", "grasp" (if any) and "move".
 
         Unlike the other methods, this takes any number of batch axes, or none.
         """
-        undone = {"move": saturate(length(goal - achieved), 5 * self.tolerance)}
+        remaining = {"move": saturate(length(goal - achieved), 5 * self.tolerance)}
         if self.object_body is not None:
-            undone["reach"] = saturate(features("reach_distance"), 0.07)
-            undone["grasp"] = 1 - features("is_grasped")
-        return undone
+            remaining["reach"] = saturate(features("reach_distance"), 0.07)
+            remaining["grasp"] = 1 - features("is_grasped")
+        return remaining
 
-    def goal_marker(self, seen: Arrays, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def goal_marker(self, state: Arrays, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The `(n, 3)` position and `(n, 1)` yaw of the `goal_body`."""
         return goal, np.zeros((len(goal), 1))
 
-    def dress(self, model: mujoco.MjModel, seen: Arrays) -> None:  # noqa: B027
-        """Make the model that is drawn match one env's `varied_fields`, given its row of `seen`."""
+    def apply_randomization(self, model: mujoco.MjModel, state: Arrays) -> None:  # noqa: B027
+        """Make the drawn model match one env's `varied_fields`, given its row of `state`."""
 
-    def expert(self, seen: Arrays, goal: np.ndarray) -> np.ndarray:
+    def dress(self, model: mujoco.MjModel, state: Arrays) -> None:
+        """The same under its name in 0.1.0. The env calls this, so a task may define either."""
+        self.apply_randomization(model, state)
+
+    def expert(self, state: Arrays, goal: np.ndarray) -> np.ndarray:
         """A scripted policy that reads its phase from the observation."""
         raise NotImplementedError(f"{type(self).__name__} has no scripted expert")
 
@@ -175,29 +176,23 @@ class Task(ABC):
         At 0 the start is unchanged, at 2/3 the gripper hovers, and at 1 it is ready.
         """
         ready = start | self.ready_pose(start)
-        rise, cross, descend = (
-            np.clip((amount - begin) / (end - begin), 0, 1)
-            for begin, end in ((0, 1 / 6), (1 / 6, 2 / 3), (2 / 3, 1))
-        )
-        here, there = start["gripper_position"], ready["gripper_position"]
-        hover = there + _HOVER
-        climb = np.maximum(hover - here, 0) * (0, 0, 1)
-        position = here + rise * climb + cross * (hover - here - climb) - descend * _HOVER
+        rise = np.clip(amount / (1 / 6), 0, 1)
+        cross = np.clip((amount - 1 / 6) / (2 / 3 - 1 / 6), 0, 1)
+        descend = np.clip((amount - 2 / 3) / (1 - 2 / 3), 0, 1)
+        here = start["gripper_position"]
+        to_hover = ready["gripper_position"] + _HOVER - here
+        climb = np.maximum(to_hover, 0) * (0, 0, 1)
+        full_opening = self.arm.robot.full_opening
         return start | {
-            "gripper_position": position,
+            "gripper_position": here + rise * climb + cross * (to_hover - climb) - descend * _HOVER,
             "gripper_yaw": (1 - cross) * start["gripper_yaw"] + cross * ready["gripper_yaw"],
-            "gripper_opening": np.where(amount < 1, FULL_OPENING, ready["gripper_opening"]),
+            "gripper_opening": np.where(amount < 1, full_opening, ready["gripper_opening"]),
         }
 
-    def _as_strong_as_stock(self, arm: Arm) -> Arm:
-        """For the stock tasks. In a scene that a user has changed, the arm is an ordinary one."""
-        if not self.has_built_in_scene:
-            return arm
-        return replace(arm, force_limit=None, grip_force=STOCK_GRIP_FORCE)
+    def overrides(self, name: str) -> bool:
+        """Whether a class of the user's has redefined `name`."""
+        return getattr(type(self), name) is not getattr(self._built_in_base, name)
 
     @cached_property
     def _built_in_base(self) -> type:
         return next(base for base in type(self).__mro__ if base.__module__.startswith("rlmanip."))
-
-    def _overrides(self, name: str) -> bool:
-        return getattr(type(self), name) is not getattr(self._built_in_base, name)

@@ -3,29 +3,29 @@
 import difflib
 import numbers
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rlmanip.errors import UsageError
 
-_LOWEST, _HIGHEST = np.array(-1.0), np.array(1.0)  # action
+Bounds = tuple[ArrayLike, ArrayLike]
+_LOWEST, _HIGHEST = np.array(-1.0), np.array(1.0)  # of an action
 
 
-def check_choice(name: str, value: object, choices: Collection[Any]) -> None:
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if not any(isinstance(value, type(choice)) and value == choice for choice in choices):
         raise UsageError(f"{name} must be one of {list(choices)}, not {value!r}")
 
 
-def check_number(name: str, value: Any, low: float, high: float) -> None:
+def check_number(name: str, value: object, low: float, high: float) -> None:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise UsageError(f"{name} must be a number, not {value!r}")
     if not low <= float(value) <= high:
         raise UsageError(f"{name} must be between {low:g} and {high:g}, not {value!r}")
 
 
-def check_integer(name: str, value: Any, low: int, high: int) -> None:
+def check_integer(name: str, value: object, low: int, high: int) -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise UsageError(f"{name} must be an integer, not {value!r}")
     if not low <= value <= high:
@@ -40,10 +40,10 @@ def check_names(kind: str, given: Collection[str], known: Collection[str]) -> No
             raise UsageError(f"Unknown {kind} {name!r}.{hint} Known: {', '.join(known)}")
 
 
-def check_rows(method: str, arrays: Mapping[str, Any], count: int) -> None:
+def check_rows(method: str, arrays: Mapping[str, ArrayLike], count: int) -> None:
     """That a task's `method` has returned one row for each of `count` envs."""
     for name, rows in arrays.items():
-        if np.ndim(rows) != 2 or len(rows) != count:
+        if np.ndim(rows) != 2 or np.shape(rows)[0] != count:
             raise ValueError(
                 f"the task's {method} gives {name} the shape {np.shape(rows)}. It must have one "
                 f"row per env, ({count}, k) here, even for a single number"
@@ -67,7 +67,7 @@ def read_action(action: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     return np.minimum(np.maximum(array, _LOWEST), _HIGHEST)
 
 
-def read_seed(seed: Any) -> int | None:
+def read_seed(seed: object) -> int | None:
     if seed is None:
         return None
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
@@ -86,7 +86,7 @@ def read_rows(name: str, value: ArrayLike, num_envs: int, size: int) -> np.ndarr
 
 
 def read_options(
-    options: Mapping[str, Any], bounds: Mapping[str, tuple[ArrayLike, ArrayLike]], num_envs: int
+    options: Mapping[str, ArrayLike], bounds: Mapping[str, Bounds], num_envs: int
 ) -> dict[str, np.ndarray]:
     """Reset options as `(num_envs, k)` arrays, within their bounds."""
     check_names("reset option", options, bounds)

@@ -1,6 +1,6 @@
 """The env that `gymnasium.make_vec` returns: every episode in one batched simulation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from rlmanip.cpus import usable_cpus
 from rlmanip.envs.base import METADATA, TaskEnv
+from rlmanip.envs.batch import Seeds
 from rlmanip.envs.task import Arrays
 from rlmanip.envs.validation import check_choice, check_integer, read_action, read_seed
 
@@ -34,7 +35,7 @@ class RobotVectorEnv(TaskEnv, VectorEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         max_episode_steps: int | None = None,
         disable_env_checker: bool | None = None,  # make_vec passes it on; no checker runs here
-        **arguments: Any,
+        **arguments: object,
     ):
         check_integer("num_envs", num_envs, 1, MAX_ENVS)
         if num_threads is not None:
@@ -45,17 +46,10 @@ class RobotVectorEnv(TaskEnv, VectorEnv):
         self.num_envs = int(num_envs)
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = METADATA | {"autoreset_mode": self.autoreset_mode}
-        super().__init__(
-            task, self.num_envs, min(int(num_threads or usable_cpus()), self.num_envs), arguments
-        )
-        self._arguments = {
-            "task": task,
-            "num_envs": num_envs,
-            "num_threads": num_threads,
-            "autoreset_mode": autoreset_mode,
-            "max_episode_steps": max_episode_steps,
-            **arguments,
-        }
+        threads = min(int(num_threads or usable_cpus()), self.num_envs)
+        super().__init__(task, self.num_envs, threads, arguments)
+        # A copy gets the other arguments as attributes.
+        self._arguments = dict(arguments, task=task, num_envs=num_envs, num_threads=num_threads)
 
         self.single_observation_space, self.single_action_space = self._single_spaces()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
@@ -87,10 +81,7 @@ class RobotVectorEnv(TaskEnv, VectorEnv):
         self._set_goal(goal)
 
     def reset(
-        self,
-        *,
-        seed: int | Sequence[int | None] | None = None,
-        options: Mapping[str, Any] | None = None,
+        self, *, seed: int | Seeds | None = None, options: Mapping[str, Any] | None = None
     ) -> tuple[Arrays, dict[str, Any]]:
         """Start new episodes: in all envs, or in those of `options["reset_mask"]`."""
         self._check_open()
@@ -98,10 +89,9 @@ class RobotVectorEnv(TaskEnv, VectorEnv):
         options = dict(options or {})
         mask = self._read_mask(options.pop("reset_mask", None))
         ids = np.flatnonzero(mask)
-        self.batch.reset(ids, [seeds[index] for index in ids], options)
+        self._start(ids, [seeds[index] for index in ids], options)
         if isinstance(seed, int | np.integer):
             super().reset(seed=int(seed))
-        self._steps[ids], self._ended[ids] = 0, False
         observation, _, info = self._observe(np.zeros(self.num_envs, bool))
         if self.render_mode == "human":
             self.render()
@@ -123,10 +113,11 @@ class RobotVectorEnv(TaskEnv, VectorEnv):
         self.batch.recover_from_fork()
         # In place, here and below: to set an attribute of this env is slow.
         acted = np.logical_not(self._ended, out=self.acted)
-        diverged = self.batch.robot.step(actions, np.flatnonzero(acted) if len(waiting) else None)
+        acting = np.flatnonzero(acted) if len(waiting) else None
+        diverged = self.batch.controller.step(actions, acting)
         np.add(self._steps, 1, out=self._steps)
         if len(waiting):
-            self._autoreset(waiting)
+            self._start(waiting)
 
         observation, reward, info = self._observe(diverged)
         if len(waiting):
@@ -135,12 +126,12 @@ class RobotVectorEnv(TaskEnv, VectorEnv):
         limit = self.max_episode_steps
         truncated = diverged | (self._steps >= (np.inf if limit == -1 else limit))
         np.logical_or(terminated, truncated, out=self._ended)
-        final: dict[str, Any] = {}
+        final = {}
         if self.batch.curriculum:
             self.batch.curriculum.record_step(info["is_success"], self._ended, acted)
         if self.autoreset_mode is AutoresetMode.SAME_STEP and np.count_nonzero(self._ended):
             final = _final_info(observation, info, self._ended)
-            self._autoreset(np.flatnonzero(self._ended))
+            self._start(np.flatnonzero(self._ended))
             observation, _, info = self._observe(np.zeros(self.num_envs, bool))
         if self.render_mode == "human":
             self.render()
@@ -152,9 +143,9 @@ class RobotVectorEnv(TaskEnv, VectorEnv):
             return self._renderer.render(0)
         return tuple(self._renderer.render(index) for index in range(self.num_envs))
 
-    def close_extras(self, **kwargs: Any) -> None:
+    def close_extras(self, **kwargs: object) -> None:
         self._close_renderers()
-        del self.batch, self._renderer, self._eyes  # the simulation's threads end with it
+        del self.batch, self._renderer, self._cameras  # the simulation's threads end with it
 
     def get_state(self) -> dict[str, Any]:
         return super().get_state() | {
@@ -166,15 +157,17 @@ class RobotVectorEnv(TaskEnv, VectorEnv):
     def set_state(self, state: Mapping[str, Any]) -> None:
         super().set_state(state)
         # A single env's state has no step count: its time limit is a wrapper.
-        self._steps[:], self._ended[:] = state.get("steps", 0), state.get("ended", False)
+        self._steps[:] = state.get("steps", 0)
+        self._ended[:] = state.get("ended", False)
         if "np_random" in state:
             self.np_random.bit_generator.state = state["np_random"]
 
-    def _autoreset(self, ids: np.ndarray) -> None:
-        self.batch.reset(ids)
-        self._steps[ids], self._ended[ids] = 0, False
+    def _start(self, ids: np.ndarray, seeds: Seeds = (), options: Mapping | None = None) -> None:
+        self.batch.reset(ids, seeds, options)
+        self._steps[ids] = 0
+        self._ended[ids] = False
 
-    def _read_seeds(self, seed: Any) -> list[int | None]:
+    def _read_seeds(self, seed: object) -> list[int | None]:
         if not isinstance(seed, list | tuple | range | np.ndarray):
             first = read_seed(seed)
             return [None if first is None else first + index for index in range(self.num_envs)]
@@ -182,7 +175,7 @@ class RobotVectorEnv(TaskEnv, VectorEnv):
             raise ValueError(f"a seed list needs {self.num_envs} entries, not {len(seed)}")
         return [read_seed(entry) for entry in seed]
 
-    def _read_mask(self, mask: Any) -> np.ndarray:
+    def _read_mask(self, mask: ArrayLike | None) -> np.ndarray:
         if mask is None:
             return np.ones(self.num_envs, bool)
         mask = np.asarray(mask)

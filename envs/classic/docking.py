@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw
 
 from rlmanip.envs.validation import check_choice, check_names, check_number, read_action
@@ -18,7 +19,8 @@ GENTLE = 0.25  # the largest action with which the robot can dock
 TIME_COST = 0.2  # per step, beside the error
 NEAREST, FURTHEST = 0.5, 1.2  # m, of a start from the dock
 ROOM = 3.0  # m, each way from the dock
-_PIXELS, _PIXELS_PER_METRE = 400, 150
+_PIXELS = 400  # each way
+_PIXELS_PER_METRE = 150
 
 
 class Docking(gymnasium.Env):
@@ -29,7 +31,8 @@ class Docking(gymnasium.Env):
     def __init__(self, tolerance: float = 0.04, render_mode: str | None = None):
         check_number("tolerance", tolerance, 1e-6, NEAREST / 2)
         check_choice("render_mode", render_mode, (None, "rgb_array"))
-        self.tolerance, self.render_mode = tolerance, render_mode
+        self.tolerance = tolerance
+        self.render_mode = render_mode
         bound = np.array([2 * ROOM, 2 * ROOM, math.pi], np.float32)
         self.observation_space = spaces.Box(-bound, bound)
         self.action_space = spaces.Box(-1, 1, (3,), np.float32)
@@ -45,7 +48,7 @@ class Docking(gymnasium.Env):
         self.pose = float(x), float(y), float(heading)
         return _view_from(*self.pose), {"is_success": False}
 
-    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: ArrayLike) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self.pose is None:
             raise ResetNeeded("call reset() before step()")
         ahead, aside, turn = read_action(action, (3,)).tolist()
@@ -57,13 +60,8 @@ class Docking(gymnasium.Env):
         self.pose = x, y, heading
         error = math.hypot(x, y, HEADING_WEIGHT * heading)
         docked = error <= self.tolerance and max(abs(ahead), abs(aside), abs(turn)) <= GENTLE
-        return (
-            _view_from(*self.pose),
-            0.0 if docked else -error - TIME_COST,
-            docked,
-            False,
-            {"is_success": docked},
-        )
+        reward = 0.0 if docked else -error - TIME_COST
+        return _view_from(*self.pose), reward, docked, False, {"is_success": docked}
 
     def get_state(self) -> dict[str, Any]:
         return {"pose": self.pose, "generator": self.np_random.bit_generator.state}

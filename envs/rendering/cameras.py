@@ -1,68 +1,70 @@
-"""Camera pictures for observations, from a model that is cut down to draw quickly in software."""
+"""Camera images for observations, from a model that is cut down to draw quickly in software."""
 
 import mujoco
 import numpy as np
 from gymnasium import spaces
 
 from rlmanip.envs.batch import EpisodeBatch
-from rlmanip.envs.rendering.offscreen import Canvas
+from rlmanip.envs.rendering.offscreen import OffscreenBuffer
 from rlmanip.envs.rendering.visual_model import VisualModel, visual_spec
-from rlmanip.envs.robot import FIRST_ARM_JOINT
 from rlmanip.envs.task import Arrays, Cameras, Task
 
-FURTHEST = 3.0  # m, where depth is cut off
+MAX_DEPTH = 3.0  # m, where depth is cut off
 
 
-class Eyes:
-    """Nothing is loaded until the first look."""
+class CameraObserver:
+    """Nothing is loaded until the first observation."""
 
     def __init__(self, batch: EpisodeBatch, cameras: Cameras):
-        self._batch, self._cameras, size = batch, cameras, cameras.size
-        self._canvas: Canvas | None = None
+        self._batch = batch
+        self._cameras = cameras
+        self._buffer: OffscreenBuffer | None = None
         self.spaces: dict[str, spaces.Box] = {}
+        size = cameras.size
         for name in cameras.names:
             self.spaces[f"{name}_image"] = spaces.Box(0, 255, (size, size, 3), np.uint8)
             if cameras.has_depth:
-                self.spaces[f"{name}_depth"] = spaces.Box(0, FURTHEST, (size, size, 1), np.float32)
+                self.spaces[f"{name}_depth"] = spaces.Box(0, MAX_DEPTH, (size, size, 1), np.float32)
 
-    def look(self) -> Arrays:
-        canvas, count = self._canvas or self._open(), len(self._batch.everyone)
-        pictures = {
-            key: np.empty((count, *box.shape), box.dtype) for key, box in self.spaces.items()
-        }
-        with canvas.as_current():
+    def observe(self) -> Arrays:
+        buffer = self._buffer or self._open()
+        names = self._cameras.names
+        count = len(self._batch.everyone)
+        images = {key: np.empty((count, *box.shape), box.dtype) for key, box in self.spaces.items()}
+        with buffer.as_current():
             for index in self._visual.pose_each(range(count)):
-                colours, depths = canvas.draw(True, self._cameras.has_depth)
-                for view, name in enumerate(self._cameras.names):
-                    pictures[f"{name}_image"][index] = colours[view]
-                    if depths is not None:
-                        depth = np.minimum(depths[view], FURTHEST)
-                        pictures[f"{name}_depth"][index, ..., 0] = depth
-        return pictures
+                buffer.draw()
+                for name, colour in zip(names, buffer.read_colour(), strict=True):
+                    images[f"{name}_image"][index] = colour
+                if self._cameras.has_depth:
+                    for name, depth in zip(names, buffer.read_depth(), strict=True):
+                        images[f"{name}_depth"][index, ..., 0] = np.minimum(depth, MAX_DEPTH)
+        return images
 
     def close(self) -> None:
-        if self._canvas:
-            self._canvas.close()
-            self._canvas = None
+        if self._buffer:
+            self._buffer.close()
+            self._buffer = None
 
-    def _open(self) -> Canvas:
-        self._visual = VisualModel(self._batch, _lean_spec(self._batch.task))
+    def _open(self) -> OffscreenBuffer:
+        self._visual = VisualModel(self._batch, _simplified_spec(self._batch.task))
         size = self._cameras.size
-        self._canvas = canvas = Canvas(self._visual.data, self._cameras.names, size, size)
-        canvas.options.flags[mujoco.mjtVisFlag.mjVIS_CONVEXHULL] = True
-        canvas.options.sitegroup[:] = 0
+        self._buffer = buffer = OffscreenBuffer(self._visual.data, self._cameras.names, size, size)
+        buffer.options.flags[mujoco.mjtVisFlag.mjVIS_CONVEXHULL] = True
+        buffer.options.sitegroup[:] = 0
         for effect in ("SHADOW", "REFLECTION", "SKYBOX", "HAZE"):
-            canvas.scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{effect}")] = False
-        return canvas
+            buffer.scene.flags[getattr(mujoco.mjtRndFlag, f"mjRND_{effect}")] = False
+        return buffer
 
 
-def _lean_spec(task: Task) -> mujoco.MjSpec:
+def _simplified_spec(task: Task) -> mujoco.MjSpec:
     """A software renderer's time goes on vertices: links become hulls, and round shapes coarse."""
     spec = visual_spec(task)
-    shoulder = spec.joint(FIRST_ARM_JOINT).parent
+    robot = task.arm.robot
+    shoulder = spec.joint(robot.arm_joints[0]).parent
     arm = {geom.name for geom in shoulder.find_all("geom")}
     for geom in spec.geoms:
-        if geom.name == "floor" or (geom.name.startswith("robot0:") and geom.name not in arm):
+        if geom.name == "floor" or (robot.owns(geom.name) and geom.name not in arm):
             spec.delete(geom)
     if marker := spec.body(task.goal_body):  # it is not a thing that a camera would see
         spec.delete(marker)

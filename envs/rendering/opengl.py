@@ -7,7 +7,6 @@ import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import mujoco
 
@@ -36,7 +35,7 @@ def check_not_inherited() -> None:
         )
 
 
-def create_context(width: int, height: int) -> Any:
+def create_context(width: int, height: int) -> "mujoco.GLContext":
     """The back end that `MUJOCO_GL` names, else the display's, else EGL, else OSMesa."""
     check_not_inherited()
     _drawing_processes.add(os.getpid())
@@ -47,8 +46,8 @@ def create_context(width: int, height: int) -> Any:
         backend = _headless_backend()
     context_class = importlib.import_module(f"mujoco.{backend}").GLContext
     # Making an EGL context releases the one that is current in its thread, whoever's that is.
-    with ThreadPoolExecutor(1) as aside:
-        return aside.submit(context_class, width, height).result()
+    with ThreadPoolExecutor(1) as other_thread:
+        return other_thread.submit(context_class, width, height).result()
 
 
 @functools.cache

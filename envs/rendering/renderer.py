@@ -4,53 +4,57 @@ import atexit
 import threading
 import time
 from functools import cached_property
-from typing import Any
 
 import mujoco
 import numpy as np
 
 from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.rendering import opengl
-from rlmanip.envs.rendering.offscreen import Canvas, look_through
+from rlmanip.envs.rendering.offscreen import OffscreenBuffer, look_through
 from rlmanip.envs.rendering.visual_model import VisualModel
-from rlmanip.envs.robot import CONTROL_PERIOD
 from rlmanip.envs.settings import Settings
+from rlmanip.envs.sim.physics import CONTROL_PERIOD
 
 
 class Renderer:
     """Renders any env of a batch. Nothing is loaded until the first frame."""
 
     def __init__(self, batch: EpisodeBatch, settings: Settings):
-        self._batch, self._mode, self._camera = batch, settings.render_mode, settings.camera_name
-        self._width, self._height = int(settings.width), int(settings.height)
-        self._output: Any = None
+        self._batch = batch
+        self._settings = settings
+        self._window: _Window | None = None
+        self._buffer: OffscreenBuffer | None = None
 
     @cached_property
     def _visual(self) -> VisualModel:
         return VisualModel(self._batch)
 
     def render(self, index: int) -> np.ndarray | None:
-        if self._mode is None:
+        settings = self._settings
+        if settings.render_mode is None:
             return None
         data = self._visual.pose(index)
-        if self._mode == "human":
-            self._output = self._output or _Window(data, self._camera)
-            return self._output.draw()
-        self._output = self._output or Canvas(data, [self._camera], self._width, self._height)
-        wants_colour = self._mode == "rgb_array"
-        with self._output.as_current():
-            colour, depth = self._output.draw(wants_colour, not wants_colour)
-        return (depth if colour is None else colour)[0].copy()
+        if settings.render_mode == "human":
+            self._window = self._window or _Window(data, settings.camera_name)
+            self._window.draw()
+            return None
+        size = int(settings.width), int(settings.height)
+        buffer = self._buffer = self._buffer or OffscreenBuffer(data, [settings.camera_name], *size)
+        with buffer.as_current():
+            buffer.draw()
+            read = buffer.read_colour if settings.render_mode == "rgb_array" else buffer.read_depth
+            return read()[0].copy()
 
     @property
     def was_closed(self) -> bool:
         """Whether the user has closed the window."""
-        return isinstance(self._output, _Window) and not self._output.viewer.is_running()
+        return self._window is not None and not self._window.viewer.is_running()
 
     def close(self) -> None:
-        if self._output is not None:
-            self._output.close()
-            self._output = None
+        for output in (self._window, self._buffer):
+            if output:
+                output.close()
+        self._window = self._buffer = None
 
 
 class _Window:

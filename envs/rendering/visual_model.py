@@ -7,27 +7,27 @@ import numpy as np
 
 from rlmanip import assets
 from rlmanip.envs.batch import EpisodeBatch
-from rlmanip.envs.robot import GRIPPER
 from rlmanip.envs.sim.scene import fix_body, scene_spec
 from rlmanip.envs.task import Arrays, Task
 
 
 def visual_spec(task: Task) -> mujoco.MjSpec:
+    robot = task.arm.robot
     spec = scene_spec(task)
-    fix_body(spec)
+    fix_body(spec, robot)
     skies = [t for t in spec.textures if t.type == mujoco.mjtTexture.mjTEXTURE_SKYBOX]
     for part in (*spec.cameras, *spec.lights, *skies):
         spec.delete(part)
     studio = mujoco.MjSpec.from_file(str(assets.DIRECTORY / "studio.xml"))
     spec.attach(studio, prefix="studio:", frame=spec.worldbody.add_frame())
-    spec.geom("floor").material, spec.geom("floor").size = "studio:ground", (0, 0, 1)
+    spec.geom("floor").size = (0, 0, 1)  # endless
+    spec.geom("floor").material = "studio:ground"
     spec.geom("table").material = "studio:wood"
-    spec.body(GRIPPER).add_camera(
-        name="studio:wrist", pos=(-0.07, 0, 0.08), xyaxes=(0, -1, 0, 0.5, 0, 0.87), fovy=70
-    )
+    spec.body(robot.hand_body).add_camera(name="studio:wrist", **robot.wrist_camera)
     spec.visual.headlight.ambient = spec.visual.headlight.diffuse = (0.35, 0.35, 0.35)
     spec.visual.quality.shadowsize = 2048
-    spec.stat.center, spec.stat.extent = (1.15, 0.75, 0.5), 1.0
+    spec.stat.center = (1.15, 0.75, 0.5)
+    spec.stat.extent = 1.0
     return spec
 
 
@@ -46,27 +46,26 @@ class VisualModel:
         marker = mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_BODY, batch.task.goal_body)
         self._marker = None if marker < 0 else model.body_mocapid[marker]
         if self._marker == -1:
-            raise ValueError(
-                f'the body {batch.task.goal_body!r} marks the goal: give it mocap="true"'
-            )
+            raise ValueError(f'{batch.task.goal_body!r} marks the goal: give it mocap="true"')
 
     def pose_each(self, indices: Iterable[int]) -> Iterator[int]:
         """Yields each of these envs' indices, with `data` posed as that env is."""
-        model, data, sim, task = self.model, self.data, self._batch.sim, self._batch.task
+        model, data = self.model, self.data
+        sim, task = self._batch.sim, self._batch.task
         needs_observation = self._marker is not None or task.varied_fields
-        seen = task.observe(sim, self._batch.robot) if needs_observation else {}
+        state = task.observe(sim, self._batch.robot) if needs_observation else {}
         mocaps = {
             mocap: (sim.mocap_position[name], sim.mocap_quat[name])
             for name, mocap in self._mocaps.items()
         }
         if self._marker is not None:
-            mocaps[self._marker] = self._marker_pose(seen)
+            mocaps[self._marker] = self._marker_pose(state)
         for index in indices:
             data.qpos[self._addresses] = sim.all_qpos[index]
             for mocap, (positions, quats) in mocaps.items():
                 data.mocap_pos[mocap], data.mocap_quat[mocap] = positions[index], quats[index]
             if task.varied_fields:
-                task.dress(model, {name: rows[index] for name, rows in seen.items()})
+                task.dress(model, {name: rows[index] for name, rows in state.items()})
             mujoco.mj_kinematics(model, data)
             mujoco.mj_comPos(model, data)
             mujoco.mj_camlight(model, data)
@@ -76,9 +75,9 @@ class VisualModel:
         next(self.pose_each([index]))
         return self.data
 
-    def _marker_pose(self, seen: Arrays) -> tuple[np.ndarray, np.ndarray]:
+    def _marker_pose(self, state: Arrays) -> tuple[np.ndarray, np.ndarray]:
         task = self._batch.task
-        position, yaw = task.goal_marker(seen, self._batch.goal)
+        position, yaw = task.goal_marker(state, self._batch.goal)
         if np.shape(position)[1:] != (3,):
             raise ValueError(
                 f"the body {task.goal_body!r} marks the goal, which is not a point here: "

@@ -5,12 +5,12 @@ are fitted to the stock model. Any other scene collides by MuJoCo's own rules, w
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import mujoco
 import numpy as np
 
-from rlmanip.envs.robot import BASE, FINGER_JOINTS, FINGERS, PALM
+from rlmanip.envs.robots.description import Robot
 
 # With long substeps, a firm table throws a sliding block into the air. This one starts soft and
 # hardens with depth; it is fitted to the stock block's motion under pushes.
@@ -24,42 +24,27 @@ _DEFAULT_SOLREF, _FIRM_SOLREF = (0.02, 1), (0.008, 1)
 _NEVER_TOUCHING = -1e3  # m, as a pair's margin
 _PAIR_SETTINGS = ("condim", "friction", "gap", "margin", "solimp", "solref", "solreffriction")
 
-# Centres and half sizes of boxes that stand in for meshes. While the gripper stays in the
-# workspace, no other link comes near the table or what is on it.
-_BOXES = {PALM: ((-0.092, 0, 0), (0.061, 0.059, 0.036)), BASE: ((0, 0, 0.18), (0.28, 0.26, 0.18))}
 
-
-def use_primitive_shapes(spec: mujoco.MjSpec) -> None:
-    for name, (centre, half_size) in _BOXES.items():
+def use_primitive_shapes(spec: mujoco.MjSpec, robot: Robot) -> None:
+    for name, (centre, half_size) in robot.collision_boxes.items():
         geom = spec.geom(name)
-        geom.type, geom.meshname = mujoco.mjtGeom.mjGEOM_BOX, ""
+        geom.type = mujoco.mjtGeom.mjGEOM_BOX
+        geom.meshname = ""
         geom.pos, geom.size = centre, half_size
 
 
-def fuse_fingers(spec: mujoco.MjSpec) -> None:
-    """One rigid box for two shut fingers, which is faster. For `Task.tune_fast_scene`."""
-    for joint in FINGER_JOINTS:
-        spec.delete(spec.joint(joint))
-    for pair in spec.pairs:
-        if pair.geomname1 == FINGERS[1]:
-            spec.delete(pair)
-    spec.delete(spec.geom(FINGERS[1]))
-    both = spec.geom(FINGERS[0])
-    both.pos[1], both.size[1] = -0.0159, 0.0149
-
-
-def list_contacts(spec: mujoco.MjSpec) -> None:
+def list_contacts(spec: mujoco.MjSpec, robot: Robot) -> None:
     """Name the pairs of a built-in scene that can touch, which spares MuJoCo its search."""
-    for pair in _add_pairs(spec):
+    for pair in _add_pairs(spec, robot):
         if "table" in (pair.geomname1, pair.geomname2):
             pair.solimp, pair.solref = _TABLE_SOLIMP, _TABLE_SOLREF
-        elif pair.geomname1 == PALM:
+        elif pair.geomname1 == robot.palm:
             pair.solimp = _PALM_SOLIMP
     for geom in spec.geoms:
         geom.contype = geom.conaffinity = 0
 
 
-def make_constraints_firm(spec: mujoco.MjSpec) -> None:
+def make_constraints_firm(spec: mujoco.MjSpec, robot: Robot) -> None:
     """Harden contacts, limits, equalities and friction, unless they were made soft on purpose.
 
     MuJoCo's give way by force over mass, so that fingers shut right through 50 g, and they take so
@@ -67,29 +52,29 @@ def make_constraints_firm(spec: mujoco.MjSpec) -> None:
     that is hard too, a rolling ball comes off a wall with energy that it never had.
     """
     for geom in spec.geoms:
-        if geom.name.startswith("robot0:"):
+        if robot.owns(geom.name):
             geom.solimp, geom.solref = _GRIPPER_SOLIMP, _FIRM_SOLREF
         elif geom.name in ("table", "floor") or _is_loose(geom):
             _harden(geom.solimp)  # what falls on the table lands as it does in plain MuJoCo
         else:
             _harden(geom.solimp, geom.solref)
     for pair in spec.pairs:
-        if any(name.startswith("robot0:") for name in (pair.geomname1, pair.geomname2)):
-            _harden(pair.solimp, pair.solref, is_hard_at_once=True)
-        else:
-            _harden(pair.solimp, pair.solref)
-    for equality in spec.equalities[1:]:  # the first is the weld that drives the arm
+        touches_robot = robot.owns(pair.geomname1) or robot.owns(pair.geomname2)
+        _harden(pair.solimp, pair.solref, is_hard_at_once=touches_robot)
+    for equality in (each for each in spec.equalities if not robot.owns(each.name)):
         _harden(equality.solimp, equality.solref, is_hard_at_once=True)
         _anchor_at_its_body(equality)
-    for part in _joints_and_tendons(spec):
-        _harden(part.solimp_limit, part.solref_limit)
-    stop_creep(spec)
+    for part in (*spec.joints, *spec.tendons):
+        if not robot.owns(part.name):
+            _harden(part.solimp_limit, part.solref_limit)
+    stop_creep(spec, robot)
 
 
-def stop_creep(spec: mujoco.MjSpec) -> None:
+def stop_creep(spec: mujoco.MjSpec, robot: Robot) -> None:
     """Make the friction of joints and tendons hold still until the load exceeds it."""
-    for part in _joints_and_tendons(spec):
-        _harden(part.solimp_friction, is_hard_at_once=True)
+    for part in (*spec.joints, *spec.tendons):
+        if not robot.owns(part.name):
+            _harden(part.solimp_friction, is_hard_at_once=True)
 
 
 def _anchor_at_its_body(weld: mujoco.MjsEquality) -> None:
@@ -98,10 +83,6 @@ def _anchor_at_its_body(weld: mujoco.MjsEquality) -> None:
     anchor, relative_quat = weld.data[:3], weld.data[6:10]
     if is_to_the_world and not (anchor.any() or relative_quat.any()):
         weld.name1, weld.name2 = "world", weld.name1
-
-
-def _joints_and_tendons(spec: mujoco.MjSpec) -> list[mujoco.MjsJoint | mujoco.MjsTendon]:
-    return [part for part in (*spec.joints, *spec.tendons) if not part.name.startswith("robot0:")]
 
 
 def _harden(
@@ -116,11 +97,10 @@ def _harden(
         solref[:] = _FIRM_SOLREF
 
 
-def offer_pairs(spec: mujoco.MjSpec, tune: Callable[[mujoco.MjSpec], None]) -> None:
+def offer_pairs(spec: mujoco.MjSpec, robot: Robot, tune: Callable[[mujoco.MjSpec], None]) -> None:
     """Let `tune` edit or delete contacts as named pairs. MuJoCo's rules keep the others."""
-    offered = {
-        pair.name: (pair.geomname1, pair.geomname2, _settings(pair)) for pair in _add_pairs(spec)
-    }
+    pairs = _add_pairs(spec, robot)
+    offered = {pair.name: (pair.geomname1, pair.geomname2, _settings(pair)) for pair in pairs}
     tune(spec)
     remaining = {pair.name: pair for pair in spec.pairs}
     for name, (first, second, settings) in offered.items():
@@ -131,21 +111,18 @@ def offer_pairs(spec: mujoco.MjSpec, tune: Callable[[mujoco.MjSpec], None]) -> N
             spec.delete(remaining[name])
 
 
-def _add_pairs(spec: mujoco.MjSpec) -> list[mujoco.MjsPair]:
+def _add_pairs(spec: mujoco.MjSpec, robot: Robot) -> list[mujoco.MjsPair]:
     """A pair named "A on B" for the gripper and all it can touch, and for each loose object."""
-    gripper = [geom for geom in spec.geoms if geom.name in (*FINGERS, PALM)]
-    scene = [geom for geom in _solid_geoms(spec) if not geom.name.startswith("robot0:")]
+    gripper = [geom for geom in spec.geoms if geom.name in (*robot.pads, robot.palm)]
+    solid = [geom for geom in spec.geoms if geom.contype or geom.conaffinity]
+    scene = [geom for geom in solid if not robot.owns(geom.name)]
     held = [pair for pair in itertools.product(gripper, scene) if pair[1].name != "floor"]
     loose = [
         (first, second)
-        for first, second in itertools.combinations([*scene, spec.geom(BASE)], 2)
+        for first, second in itertools.combinations([*scene, spec.geom(robot.base_body)], 2)
         if first.parent != second.parent and (_is_loose(first) or _is_loose(second))
     ]
     return [_add_pair(spec, first, second) for first, second in (*held, *loose)]
-
-
-def _solid_geoms(spec: mujoco.MjSpec) -> Iterator[mujoco.MjsGeom]:
-    return (geom for geom in spec.geoms if geom.contype or geom.conaffinity)
 
 
 def _is_loose(geom: mujoco.MjsGeom) -> bool:

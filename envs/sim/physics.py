@@ -3,7 +3,7 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import mujoco
 import numpy as np
@@ -12,6 +12,8 @@ from mujoco.batch import Batch, SimulationError
 from rlmanip.envs.sim.profiler import profiler_off
 from rlmanip.envs.validation import check_names
 
+CONTROL_PERIOD = 0.04  # s
+PER_STEP = np.array(CONTROL_PERIOD)  # times a rate; NumPy takes an array faster than a float
 Ids = np.ndarray | slice  # sorted env indices, or `_ALL`
 _ALL = slice(None)
 _NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
@@ -71,7 +73,7 @@ class Physics:
         joints = [batch.joint(i) for i in range(model.njnt)]
         bodies = [batch.body(i) for i in range(model.nbody)]
         mocaps = {b.name: i for b, i in zip(bodies, model.body_mocapid, strict=True) if i >= 0}
-        self.all_qpos, self.all_qvel, self.all_ctrl = batch.qpos, batch.qvel, batch.ctrl
+        self.all_qpos, self.all_qvel = batch.qpos, batch.qvel
         self.ctrl = {model.actuator(i).name: batch.actuator(i).ctrl for i in range(model.nactuator)}
         self.qpos = {joint.name: joint.qpos for joint in joints}
         self.qvel = {joint.name: joint.qvel for joint in joints}
@@ -89,6 +91,17 @@ class Physics:
             if joint.qpos.shape[1] == _FREE_JOINT_SIZE
         }
         self.placeable = self.ctrl | free_bodies | self.qpos | self.mocap_position
+
+    def joint_state(self, names: Iterable[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The live positions and velocities of these hinges or slides, a column each."""
+        joints = [self.model.joint(name) for name in names]
+        positions = _columns(self.all_qpos, [joint.qposadr[0] for joint in joints])
+        return positions, _columns(self.all_qvel, [joint.dofadr[0] for joint in joints])
+
+    def controls(self, names: Iterable[str]) -> np.ndarray:
+        """The live controls of these actuators, a column each."""
+        ids = [self.model.actuator(name).id for name in names]
+        return _columns(self._batch.ctrl, self.model.actuator_ctrladr[ids].tolist())
 
     def place(self, name: str, ids: np.ndarray, rows: np.ndarray) -> None:
         """Set the position of a joint, a free body or a mocap body, or an actuator's control.
@@ -152,11 +165,19 @@ class Physics:
 
     def overlaps(self, ids: np.ndarray) -> Iterator[tuple[str, str, float]]:
         """The two geom names and the depth in metres of every contact in `ids`."""
-        model, data = self.model, mujoco.MjData(self.model)
+        data = mujoco.MjData(self.model)
         for index in ids.tolist():
-            model = self._batch.get_model(index) if self.fields else model
+            model = self._batch.get_model(index) if self.fields else self.model
             self._batch.get_data(index, data)
             mujoco.mj_kinematics(model, data)
             mujoco.mj_collision(model, data)
             for (first, second), gap in zip(data.contact.geom, data.contact.dist, strict=True):
                 yield self.model.geom(first).name, self.model.geom(second).name, -float(gap)
+
+
+def _columns(array: np.ndarray, indices: list[int]) -> np.ndarray:
+    """A view, which NumPy gives only of a slice. Indexing by a list would copy."""
+    stride = indices[1] - indices[0] if len(indices) > 1 else 1
+    if (np.diff(indices) != stride).any():
+        raise ValueError(f"these parts must be evenly spaced in the model, not at {indices}")
+    return array[:, indices[0] :: stride][:, : len(indices)]

@@ -1,27 +1,20 @@
-"""The stock robot and its table, with a task's objects: what every model starts from."""
+"""The robot and its table, with a task's objects: what every model starts from."""
 
 import mujoco
 
-from rlmanip import assets
-from rlmanip.envs.robot import BASE, CONTROL_PERIOD, TARGET
+from rlmanip.envs.robots.description import Robot
+from rlmanip.envs.sim.physics import CONTROL_PERIOD
 from rlmanip.envs.task import Task
 from rlmanip.envs.validation import check_names
 
 NO_TIME_STEP = CONTROL_PERIOD  # stands in the spec unless the scene asks for a shorter one
 _Off = mujoco.mjtDisableBit
-_NEEDED_BY_THE_ROBOT = sum(
-    map(int, (_Off.mjDSBL_CONSTRAINT, _Off.mjDSBL_EQUALITY, _Off.mjDSBL_ACTUATION))
-)
+_NEEDED_BY_THE_ROBOT = (_Off.mjDSBL_CONSTRAINT, _Off.mjDSBL_EQUALITY, _Off.mjDSBL_ACTUATION)
 
 
 def scene_spec(task: Task) -> mujoco.MjSpec:
-    spec = mujoco.MjSpec.from_file(str(assets.fetch_directory() / task.stock_scene))
-    spec.body(BASE).pos = task.arm.base
-    spec.body("table0").geoms[0].name = "table"
-    spec.geom("floor0").name = "floor"
-    for decoration in (*spec.body(TARGET).geoms, spec.body("floor0")):
-        spec.delete(decoration)
-    spec.equalities[0].data[:7] = (0, 0, 0, 0, 0, 0, 1)  # welds the gripper right on its target
+    spec = task.arm.robot.load_model(task.stock_scene)
+    spec.body(task.arm.robot.base_body).pos = task.arm.base
     spec.option.timestep = NO_TIME_STEP
     if task.scene:
         _attach(spec, mujoco.MjSpec.from_string(task.scene))
@@ -32,17 +25,15 @@ def scene_spec(task: Task) -> mujoco.MjSpec:
     return spec.copy()  # which drops the warnings that `_attach` keeps quiet
 
 
-def fix_body(spec: mujoco.MjSpec) -> None:
-    """Remove the joints of base, torso and head."""
-    for joint in spec.joints:
-        if joint.name.startswith(("robot0:slide", "robot0:torso", "robot0:head")):
-            spec.delete(joint)
+def fix_body(spec: mujoco.MjSpec, robot: Robot) -> None:
+    for joint in filter(None, map(spec.joint, robot.fixed_joints)):
+        spec.delete(joint)
 
 
 def _attach(spec: mujoco.MjSpec, scene: mujoco.MjSpec) -> None:
     if scene.compiler.settotalmass > 0:
         raise ValueError("settotalmass would count the robot too: give each body its mass")
-    if scene.option.disableflags & _NEEDED_BY_THE_ROBOT:
+    if any(scene.option.disableflags & int(flag) for flag in _NEEDED_BY_THE_ROBOT):
         raise ValueError("the robot needs constraints, equalities and actuation: leave them on")
     for keyframe in scene.keys:  # starts come from the task
         scene.delete(keyframe)

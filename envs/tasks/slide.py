@@ -1,23 +1,39 @@
 """FetchSlide: strike a puck so that it slides to a goal beyond the arm's reach."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import mujoco
 import numpy as np
 
+from rlmanip.envs.control.drive import Drive
 from rlmanip.envs.geometry import direction, length, saturate
-from rlmanip.envs.robot import FINGERS, Arm, Drive, Robot
-from rlmanip.envs.task import Arrays, Bounds, Draws, Features
+from rlmanip.envs.robots.arm import Arm
+from rlmanip.envs.robots.sensors import RobotSensors
+from rlmanip.envs.sim.physics import CONTROL_PERIOD
+from rlmanip.envs.task import Arrays, BatchRng, Features
 from rlmanip.envs.tasks.push import Push, line_up, push_or_go_round
 from rlmanip.envs.tasks.tabletop import OBJECT
 
-BRAKING = 0.1 * 9.81 * 0.04**2  # m per step squared, of a sliding puck
+HOME = (1.013, 0.7492, 0.4155)  # m
+BASE = (0.3369, 0.7441, 0)  # m
+BRAKING = 0.1 * 9.81 * CONTROL_PERIOD**2  # m per step squared, of a sliding puck
 FINGERS_HALF_SIZE = np.array([0.0135, 0.0149])  # m, shut and seen from above
 GOAL_AHEAD = 0.4  # m, from the gripper's home to the middle of the goals
 
 # A strike is over in milliseconds. With fewer substeps, policies learn strikes that miss in stock.
 DRIVE = Drive(substeps=10, time_constant=0.02, gain=0.0486, lead=0.0018)
+
+# The expert's gains are from a search. Velocities are in metres per step.
+_AIM_CORRECTION = 0.28  # share of the puck's velocity that the aim makes up for
+_CORNER_BLEND = 0.034  # rad off an axis, within which the fingers' face takes a corner's place
+_LOOKAHEAD = 0.47  # steps
+_LEAST_BEHIND = 0.008  # m behind the puck's centre, to push
+_RUN_UP = 0.1  # m
+_MOST_ASIDE = 0.01  # m off the line of the push, at rest
+_PUCK_SLACK, _GRIPPER_SLACK = 0.3, -0.17  # steps: times each one's speed, added to that
+_PUSH_GAIN, _PUSH_GAIN_PER_SPEED = 19.7, 111  # action per launch velocity, and its growth
+_DAMPING_GAIN = 1.8  # action per velocity of the puck
+_CENTRING_GAIN = 23  # action per metre off the line
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,16 +44,8 @@ class Slide(Push):
     stock_scene = "slide.xml"
     stock_lift = -0.02
     object_height = 0.42
-
-    @cached_property
-    def arm(self) -> Arm:
-        arm = Arm(
-            home=(1.013, 0.7492, 0.4155),
-            base=(0.3369, 0.7441, 0),
-            drive=DRIVE,
-            moves_fingers=False,
-        )
-        return self._as_strong_as_stock(arm)
+    stock_arm = Arm(home=HOME, base=BASE, drive=DRIVE, moves_fingers=False)
+    option_box = (0.8, 0.35, 0.415), (1.8, 1.15, 0.425)
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
         """Fitted so that a strike gives the puck the speed that it does in stock.
@@ -46,26 +54,18 @@ class Slide(Push):
         """
         if not self.has_built_in_scene:
             return
-        for finger in FINGERS:
-            strike = spec.pair(f"{finger} on {OBJECT}")
-            strike.solimp[:3], strike.solref = (0.85, 0.98, 0.0056), (0.016, 1)
-            grazing = spec.pair(f"{finger} on table")
-            grazing.solimp[:3], grazing.solref = (0.9, 0.995, 0.0055), (0.015, 1)
-        resting = spec.pair(f"table on {OBJECT}")
-        resting.solimp[:3], resting.solref = (0.9, 0.999, 0.002), (0.012, 1)
+        for finger in self.arm.robot.pads:
+            _set_contact(spec, f"{finger} on {OBJECT}", (0.85, 0.98, 0.0056), 0.016)
+            _set_contact(spec, f"{finger} on table", (0.9, 0.995, 0.0055), 0.015)
+        _set_contact(spec, f"table on {OBJECT}", (0.9, 0.999, 0.002), 0.012)
 
-    @property
-    def option_bounds(self) -> dict[str, Bounds]:
-        box = (0.8, 0.35, 0.415), (1.8, 1.15, 0.425)
-        return super().option_bounds | {"goal": box, "object_position": box}
-
-    def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
-        start = super().sample_start(draws, given)
+    def sample_start(self, rng: BatchRng, given: Arrays) -> Arrays:
+        start = super().sample_start(rng, given)
         start["goal"][:, 0] += GOAL_AHEAD
         return start
 
-    def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
-        return super().stage_features(seen, robot) | {"coast": _coast(seen)}
+    def stage_features(self, state: Arrays, robot: RobotSensors) -> Arrays:
+        return super().stage_features(state, robot) | {"coast": _coast(state)}
 
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
         """The puck is judged by where it will stop. Once it is on its way, reaching is done."""
@@ -74,43 +74,52 @@ class Slide(Push):
         reach = super().stages(achieved, goal, features)["reach"] * move**2 / 2
         return {"reach": reach, "move": move, "finish": miss > self.tolerance}
 
-    def expert(self, seen: Arrays, goal: np.ndarray) -> np.ndarray:
+    def expert(self, state: Arrays, goal: np.ndarray) -> np.ndarray:
         """Line a corner of the fingers up behind the puck, and drive it until friction alone
         would stop it at the goal. A corner sends it straight on, where a face would deflect it.
         """
-        velocity, way = _velocity(seen), (goal - seen["object_position"])[:, :2]
-        needed = _launch_velocity(way)
-        ahead = direction(needed - 0.28 * velocity)
-        corner = FINGERS_HALF_SIZE * np.clip(ahead / 0.034, -1, 1)
-        half_a_step_on = seen["object_offset"] + 0.47 * seen["object_velocity"]
-        behind, aside = line_up(half_a_step_on[:, :2] - corner, ahead)
-        slack = 0.01 + 0.3 * length(velocity) - 0.17 * length(seen["gripper_velocity"][:, :2])
-        lined_up = (behind > 0.008) & (length(aside) < slack)[:, None]
-        # The puck bounces off, so the gripper can go slower than it. Gains are from a search.
-        push = (19.7 + 111 * length(needed)[:, None]) * needed - 1.8 * velocity - 23 * aside
-        action = push_or_go_round(seen, push, lined_up, -0.1 * ahead - corner)
-        return action * (length(way - _coast(seen))[:, None] > 0.6 * self.tolerance)
+        velocity = _velocity(state)
+        goal_delta = (goal - state["object_position"])[:, :2]
+        launch = _launch_velocity(goal_delta)
+        ahead = direction(launch - _AIM_CORRECTION * velocity)
+        corner = FINGERS_HALF_SIZE * np.clip(ahead / _CORNER_BLEND, -1, 1)
+        offset = state["object_offset"] + _LOOKAHEAD * state["object_velocity"]
+        behind, aside = line_up(offset[:, :2] - corner, ahead)
+        gripper_speed = length(state["gripper_velocity"][:, :2])
+        slack = _MOST_ASIDE + _PUCK_SLACK * length(velocity) + _GRIPPER_SLACK * gripper_speed
+        lined_up = (behind > _LEAST_BEHIND) & (length(aside) < slack)[:, None]
+        # The puck bounces off, so the gripper can go slower than it.
+        gain = _PUSH_GAIN + _PUSH_GAIN_PER_SPEED * length(launch)[:, None]
+        push = gain * launch - _DAMPING_GAIN * velocity - _CENTRING_GAIN * aside
+        action = push_or_go_round(state, push, lined_up, -_RUN_UP * ahead - corner)
+        would_miss = length(goal_delta - _coast(state))[:, None] > 0.6 * self.tolerance
+        return action * would_miss
 
 
-def _velocity(seen: Arrays) -> np.ndarray:
-    return (seen["object_velocity"] + seen["gripper_velocity"])[:, :2]
+def _set_contact(spec: mujoco.MjSpec, pair: str, solimp: tuple[float, ...], seconds: float) -> None:
+    spec.pair(pair).solimp[:3] = solimp
+    spec.pair(pair).solref = (seconds, 1)
 
 
-def _coast(seen: Arrays) -> np.ndarray:
+def _velocity(state: Arrays) -> np.ndarray:
+    return (state["object_velocity"] + state["gripper_velocity"])[:, :2]
+
+
+def _coast(state: Arrays) -> np.ndarray:
     """How much further the puck would slide if left alone.
 
     MuJoCo's friction pyramid brakes the faster of x and y first, then both at half the rate.
     """
-    x, y = _velocity(seen).T
-    major, minor = (x * x + y * y) / (2 * BRAKING), np.abs(x * y) / BRAKING
-    along_x = np.abs(x) > np.abs(y)
-    way = np.where(along_x, (major, minor), (minor, major))
-    return np.copysign(way, (x, y)).T
+    x, y = _velocity(state).T
+    major = (x * x + y * y) / (2 * BRAKING)
+    minor = np.abs(x * y) / BRAKING
+    distances = np.where(np.abs(x) > np.abs(y), (major, minor), (minor, major))
+    return np.copysign(distances, (x, y)).T
 
 
-def _launch_velocity(way: np.ndarray) -> np.ndarray:
+def _launch_velocity(goal_delta: np.ndarray) -> np.ndarray:
     """The inverse of `_coast`."""
-    size = np.abs(way)
-    total, lead = size.sum(axis=1, keepdims=True), size - size[:, ::-1]
-    speed = np.sqrt(total) + np.sign(lead) * np.sqrt(np.abs(lead))
-    return np.sign(way) * np.sqrt(BRAKING / 2) * speed
+    size = np.abs(goal_delta)
+    lead = size - size[:, ::-1]
+    speed = np.sqrt(size.sum(axis=1, keepdims=True)) + np.sign(lead) * np.sqrt(np.abs(lead))
+    return np.sign(goal_delta) * np.sqrt(BRAKING / 2) * speed

@@ -7,10 +7,12 @@ import mujoco
 import numpy as np
 
 from rlmanip.envs.geometry import euler_angles, length
-from rlmanip.envs.robot import PER_STEP, Robot
-from rlmanip.envs.sim.physics import Physics
-from rlmanip.envs.task import Arrays, Draws, Task
-from rlmanip.envs.validation import check_number
+from rlmanip.envs.robots.description import Box
+from rlmanip.envs.robots.fetch.stock import StockTask
+from rlmanip.envs.robots.sensors import RobotSensors
+from rlmanip.envs.sim.physics import PER_STEP, Physics
+from rlmanip.envs.task import Arrays, BatchRng
+from rlmanip.envs.validation import Bounds, check_number
 
 OBJECT = "object0"
 OBJECT_JOINT = "object0:joint"
@@ -18,30 +20,24 @@ CLEARANCE = 0.1  # m, the least distance from the object to the gripper's home
 _CANDIDATES = 64
 
 
-def add_goal_ball(spec: mujoco.MjSpec) -> None:
-    goal = spec.worldbody.add_body(name="goal", mocap=True)
-    goal.add_geom(size=(0.02, 0, 0), rgba=(0.1, 0.8, 0.25, 0.7), contype=0, conaffinity=0)
-
-
 @dataclass(frozen=True, kw_only=True)
-class Tabletop(Task):
+class Tabletop(StockTask):
     """The goal is the object's position."""
 
     object_spread: float = 0.15  # m, each way from the gripper's home
-    goal_spread: float = 0.15  # m, each way
 
     object_body = OBJECT
     adjustable = ("tolerance", "object_spread", "goal_spread")
     start_entries = ("object_position",)
     object_height: ClassVar[float] = 0.4249  # m, of its centre at rest
+    option_box: ClassVar[Box] = (1.1, 0.45, 0.42), (1.52, 1.05, 0.43)  # m, for object and goal
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_number("object_spread", self.object_spread, CLEARANCE, 1)
-        check_number("goal_spread", self.goal_spread, 0, 1)
 
     def build_scene(self, spec: mujoco.MjSpec) -> None:
-        add_goal_ball(spec)
+        super().build_scene(spec)
         spec.body(OBJECT).pos = (1.25, 0.53, self.object_height)
         spec.geom(OBJECT).rgba = (0.9, 0.35, 0.1, 1)
         spec.delete(spec.site(OBJECT))
@@ -56,23 +52,28 @@ class Tabletop(Task):
         if self.has_built_in_scene:
             spec.pair(f"table on {OBJECT}").margin = 0.00201  # how far it would sink in
 
-    def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
+    @property
+    def option_bounds(self) -> dict[str, Bounds]:
+        return {"goal": self.option_box, "object_position": self.option_box} | super().option_bounds
+
+    def sample_start(self, rng: BatchRng, given: Arrays) -> Arrays:
         # Rejection sampling, with a fixed number of tries and a corner as the last resort.
-        spread, count = self.object_spread, len(draws)
-        tries = draws.uniform(-spread, spread, 2 * _CANDIDATES).reshape(count, _CANDIDATES, 2)
+        spread = self.object_spread
+        tries = rng.uniform(-spread, spread, 2 * _CANDIDATES).reshape(len(rng), _CANDIDATES, 2)
         tries[:, -1] = spread
-        offset = tries[np.arange(count), (length(tries) >= CLEARANCE).argmax(axis=1)]
+        offset = tries[np.arange(len(rng)), (length(tries) >= CLEARANCE).argmax(axis=1)]
         return {
             "object_position": self._on_table(offset),
-            "goal": self._on_table(draws.uniform(-self.goal_spread, self.goal_spread, 2)),
+            "goal": self._on_table(rng.uniform(-self.goal_spread, self.goal_spread, 2)),
         }
 
     def place(self, sim: Physics, ids: np.ndarray, start: Arrays) -> None:
         super().place(sim, ids, start)
         sim.qpos[OBJECT_JOINT][ids, :3] = start["object_position"]
 
-    def observe(self, sim: Physics, robot: Robot) -> Arrays:
-        position, gripper_velocity = sim.body_position[OBJECT], robot.velocity
+    def observe(self, sim: Physics, robot: RobotSensors) -> Arrays:
+        position = sim.body_position[OBJECT]
+        gripper_velocity = robot.velocity
         return {
             "gripper_position": robot.position,
             "object_position": position,
@@ -85,11 +86,10 @@ class Tabletop(Task):
             "finger_velocities": robot.finger_velocity,
         }
 
-    def achieved_goal(self, seen: Arrays) -> np.ndarray:
-        return seen["object_position"]
+    def achieved_goal(self, state: Arrays) -> np.ndarray:
+        return state["object_position"]
 
     def _on_table(self, offset: np.ndarray) -> np.ndarray:
         """The object's resting positions at `(n, 2)` offsets from the gripper's home."""
-        return np.hstack(
-            [offset + self.arm.home[:2], np.full((len(offset), 1), self.object_height)]
-        )
+        height = np.full((len(offset), 1), self.object_height)
+        return np.hstack([offset + self.arm.home[:2], height])

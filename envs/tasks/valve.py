@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import mujoco
 import numpy as np
 
 from rlmanip import assets
+from rlmanip.envs.control.drive import DRIVE
 from rlmanip.envs.geometry import length, saturate, sine_and_cosine, wrap
-from rlmanip.envs.robot import CONTROL_PERIOD, DRIVE, PER_STEP, YAW_LIMIT, Arm, Robot
-from rlmanip.envs.sim.physics import Physics
-from rlmanip.envs.task import Arrays, Bounds, Draws, Features, Task
-from rlmanip.envs.validation import check_number
+from rlmanip.envs.robots.arm import Arm
+from rlmanip.envs.robots.sensors import RobotSensors
+from rlmanip.envs.sim.physics import CONTROL_PERIOD, PER_STEP, Physics
+from rlmanip.envs.task import STEP_LENGTH, Arrays, BatchRng, Features, Task
+from rlmanip.envs.validation import Bounds, check_number
 
 MOUNT, STEM, HANDLE = "valve:mount", "valve:stem", "valve:handle"
 CENTRE = np.array([1.3, 0.75, 0.53])  # m, of the handle
@@ -22,7 +24,8 @@ _GRIP_PER_ARM_FORCE = 3.75
 _WRIST_LEVER = 0.1  # m: the wrist stalls at this times the force limit
 _MOST_WRIST_LOAD = 0.42  # with more, the wrist alone is too slow for the time limit
 _OFF_CENTRE = 0.02  # m; further out, the handle pries the fingers open
-_ROOMY_YAW = 3.5  # rad, well inside the wrist's limit
+_SAFE_YAW = 3.5  # rad, well inside the wrist's limit
+_STEP_ANGLE = 0.35  # rad, that the expert expects of a full action
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +71,8 @@ class Valve(Task):
         end = self.handle_length / 2 - radius
         valve.geom("handle").fromto = (-end, 0, 0, end, 0, 0)
         valve.geom("handle_tip").pos[0] = end
-        valve.geom("handle").size[0], valve.geom("handle_tip").size[0] = radius, 1.05 * radius
+        valve.geom("handle").size[0] = radius
+        valve.geom("handle_tip").size[0] = 1.05 * radius
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
         """Make friction and damping act as stated at any size, despite the long substeps."""
@@ -76,7 +80,7 @@ class Valve(Task):
         # The contact solver sees only inertia. A light stem would creep, and let fingers sink in.
         stem.armature = 0.001 * self.friction_torque + 0.4 * SUBSTEP * self.damping
         inertia = stem.armature + spec.body(self.object_body).inertia[2]
-        stem.solref_friction = (0, friction_grip(self.damping, inertia))
+        stem.solref_friction = (0, friction_solref(self.damping, inertia))
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:
@@ -87,17 +91,17 @@ class Valve(Task):
             "gripper_position": self.arm.start_bounds,
         }
 
-    def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
+    def sample_start(self, rng: BatchRng, given: Arrays) -> Arrays:
         shortest = max(self.turns[0], 1.1 * self.tolerance)  # no episode starts solved
-        turn = np.copysign(draws.uniform(shortest, self.turns[1]), draws.uniform(-1, 1))
-        angle = draws.uniform(-np.pi, np.pi)
+        turn = np.copysign(rng.uniform(shortest, self.turns[1]), rng.uniform(-1, 1))
+        angle = rng.uniform(-np.pi, np.pi)
         angle = given.get("valve_angle", given["goal"] - turn if "goal" in given else angle)
         goal = given.get("goal", angle + turn)
         if (np.abs(goal - angle) > self.angle_limit).any():
             raise ValueError(f"goal is out of reach: over {self.angle_limit:.2f} from valve_angle")
-        above = CENTRE + draws.uniform(-SPREAD + (0, 0, 0.06), SPREAD + (0, 0, 0.14), 3)
+        above = CENTRE + rng.uniform(-SPREAD + (0, 0, 0.06), SPREAD + (0, 0, 0.14), 3)
         return {
-            "valve_position": CENTRE + draws.uniform(-SPREAD, SPREAD, 3),
+            "valve_position": CENTRE + rng.uniform(-SPREAD, SPREAD, 3),
             "valve_angle": angle,
             "goal": goal,
             "gripper_position": above,
@@ -108,8 +112,10 @@ class Valve(Task):
         sim.mocap_position[MOUNT][ids] = start["valve_position"]
         sim.qpos[STEM][ids] = start["valve_angle"]
 
-    def observe(self, sim: Physics, robot: Robot) -> Arrays:
-        position, angle, yaw = sim.mocap_position[MOUNT], sim.qpos[STEM], robot.yaw
+    def observe(self, sim: Physics, robot: RobotSensors) -> Arrays:
+        position = sim.mocap_position[MOUNT]
+        angle = sim.qpos[STEM]
+        yaw = robot.yaw
         return {
             "gripper_position": robot.position,
             "valve_position": position,
@@ -124,13 +130,13 @@ class Valve(Task):
             "valve_velocity": sim.qvel[STEM] * PER_STEP,
         }
 
-    def achieved_goal(self, seen: Arrays) -> np.ndarray:
-        return seen["valve_angle"]
+    def achieved_goal(self, state: Arrays) -> np.ndarray:
+        return state["valve_angle"]
 
-    def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
+    def stage_features(self, state: Arrays, robot: RobotSensors) -> Arrays:
         return {
-            "reach_distance": length(seen["valve_offset"]),
-            "gripper_yaw": seen["gripper_yaw"][:, 0],
+            "reach_distance": length(state["valve_offset"]),
+            "gripper_yaw": state["gripper_yaw"][:, 0],
             "is_grasped": robot.is_grasping,
             "contact_force": robot.contact_force,
         }
@@ -138,54 +144,55 @@ class Valve(Task):
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
         """To reach the handle is also to leave the wrist enough room for the turn."""
         to_turn = (goal - achieved)[..., 0]
-        cramped = np.maximum(np.abs(features("gripper_yaw") + to_turn) - _ROOMY_YAW, 0)
+        excess_yaw = np.maximum(np.abs(features("gripper_yaw") + to_turn) - _SAFE_YAW, 0)
         return {
-            "reach": saturate(features("reach_distance") + 0.05 * cramped, 0.15),
+            "reach": saturate(features("reach_distance") + 0.05 * excess_yaw, 0.15),
             "grasp": 1 - features("is_grasped"),
             "move": saturate(np.abs(to_turn), np.pi),
         }
 
-    def goal_marker(self, seen: Arrays, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return seen["valve_position"], goal
+    def goal_marker(self, state: Arrays, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return state["valve_position"], goal
 
     def ready_pose(self, start: Arrays) -> Arrays:
-        thickness = start.get(
-            "handle_thickness", np.full_like(start["goal"], self.handle_thickness)
-        )
+        thickness = start.get("handle_thickness", self.handle_thickness)
         return {
             "gripper_position": start["valve_position"],
             "gripper_yaw": wrap(start["valve_angle"], np.pi),
-            "gripper_opening": thickness / 2 - 0.001,
+            "gripper_opening": np.full_like(start["goal"], thickness / 2 - 0.001),
         }
 
-    def expert(self, seen: Arrays, goal: np.ndarray) -> np.ndarray:
-        angle, yaw = seen["valve_angle"], seen["gripper_yaw"]
-        to_turn = goal - angle
-        twist = wrap(angle - yaw, np.pi)  # the least that lines the fingers up
+    def expert(self, state: Arrays, goal: np.ndarray) -> np.ndarray:
+        yaw = state["gripper_yaw"]
+        to_turn = goal - state["valve_angle"]
+        twist = wrap(state["valve_angle"] - yaw, np.pi)  # the least that lines the fingers up
         load = self._load(_WRIST_LEVER)
-        room = YAW_LIMIT + self.tolerance - min(load, 1)  # a loaded wrist runs ahead of the handle
+        # A loaded wrist runs ahead of the handle, so it has less room.
+        room = self.arm.robot.yaw_limit + self.tolerance - min(load, 1)
         overshoot = np.abs(yaw + twist + to_turn) > room
         twist = twist - np.pi * np.sign(to_turn) * overshoot  # grip it the other way round
 
         # A valve that is too stiff for the wrist alone is held off its centre, and also pushed.
         lever = min(_OFF_CENTRE, self.handle_length / 6) if load > _MOST_WRIST_LOAD else 0.0
         outwards = np.hstack([np.cos(yaw + twist), np.sin(yaw + twist), 0 * yaw])
-        offset = seen["valve_offset"] + lever * outwards
+        offset = state["valve_offset"] + lever * outwards
 
         lined_up = (length(offset[:, :2])[:, None] < 0.02) & (np.abs(twist) < 0.5)
         around = lined_up & (np.abs(offset[:, 2:]) < 0.012)
-        gap = seen["finger_positions"].sum(axis=1, keepdims=True)
-        holding = around & (gap < seen.get("handle_thickness", self.handle_thickness) + 0.012)
+        gap = state["finger_positions"].sum(axis=1, keepdims=True)
+        holding = around & (gap < state.get("handle_thickness", self.handle_thickness) + 0.012)
         clear = offset[:, 2:] < -0.04
         move = offset + np.where(lined_up, 0, (0, 0, 0.06))
         move[:, :2] *= lined_up | clear
 
-        against_friction = self._load(_WRIST_LEVER + lever) * self._sense(to_turn)
-        effort = np.clip(to_turn / 0.35 + against_friction, -1, 1)
-        wrist = np.where(holding, effort, twist * (lined_up | clear) / 0.35)
+        sign = np.clip(to_turn / (0.5 * self.tolerance), -1, 1)  # fades when nearly there
+        against_friction = self._load(_WRIST_LEVER + lever) * sign
+        effort = np.clip(to_turn / _STEP_ANGLE + against_friction, -1, 1)
+        wrist = np.where(holding, effort, twist * (lined_up | clear) / _STEP_ANGLE)
         sideways = outwards[:, [1, 0, 2]] * (-1, 1, 0)
         push = (lever > 0) * holding * effort * sideways
-        return np.clip(np.hstack([move / 0.04 + push, np.where(around, -1, 1), wrist]), -1, 1)
+        fingers = np.where(around, -1, 1)
+        return np.clip(np.hstack([move / STEP_LENGTH + push, fingers, wrist]), -1, 1)
 
     @property
     def _likely_friction(self) -> float:
@@ -195,11 +202,7 @@ class Valve(Task):
         """The share of a full action that friction takes up, when pressed on `lever` metres."""
         return self._likely_friction / (lever * self.force_limit)
 
-    def _sense(self, to_turn: np.ndarray) -> np.ndarray:
-        """Which way to turn: 1 or -1, and less when nearly there."""
-        return np.clip(to_turn / (0.5 * self.tolerance), -1, 1)
 
-
-def friction_grip(damping: Any, inertia: float) -> Any:
+def friction_solref(damping: float | np.ndarray, inertia: float) -> float | np.ndarray:
     """The second entry of the `solref` with which friction stops the stem in one substep."""
     return -(1 / SUBSTEP + damping / inertia)

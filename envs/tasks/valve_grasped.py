@@ -1,14 +1,12 @@
 """FetchValveGrasped: turn a valve whose handle is already held."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from rlmanip.envs.task import Arrays, Bounds, Draws
+from rlmanip.envs.task import Arrays, BatchRng
 from rlmanip.envs.tasks.valve import Valve
+from rlmanip.envs.validation import Bounds
 
 
-@dataclass(frozen=True, kw_only=True)
 class ValveGrasped(Valve):
     @property
     def option_bounds(self) -> dict[str, Bounds]:
@@ -16,8 +14,8 @@ class ValveGrasped(Valve):
         del bounds["gripper_position"]
         return bounds
 
-    def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
-        start = super().sample_start(draws, given) | given
+    def sample_start(self, rng: BatchRng, given: Arrays) -> Arrays:
+        start = super().sample_start(rng, given) | given
         return start | self.ready_pose(start)
 
     def ease(self, start: Arrays, amount: np.ndarray) -> Arrays:

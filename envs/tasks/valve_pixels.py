@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rlmanip.envs.robot import Robot
+from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.task import Arrays, Cameras
 from rlmanip.envs.tasks.valve import Valve
 from rlmanip.envs.validation import check_choice, check_integer
@@ -24,7 +24,7 @@ class ValvePixels(Valve):
     def cameras(self) -> Cameras:
         return Cameras(("head", "wrist"), int(self.image_size), self.depth)
 
-    def stage_features(self, seen: Arrays, robot: Robot) -> Arrays:
+    def stage_features(self, state: Arrays, robot: RobotSensors) -> Arrays:
         """With labels, from which to learn an estimator."""
-        labels = {name: seen[name].copy() for name in ("valve_position", "valve_velocity")}
-        return super().stage_features(seen, robot) | labels
+        labels = {name: state[name].copy() for name in ("valve_position", "valve_velocity")}
+        return super().stage_features(state, robot) | labels

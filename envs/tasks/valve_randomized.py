@@ -1,16 +1,15 @@
 """FetchValveRandomized: another valve in every episode."""
 
-import dataclasses
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mujoco
 import numpy as np
 
-from rlmanip.envs.robot import Robot
+from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.physics import Physics
-from rlmanip.envs.task import Arrays, Bounds, Draws
-from rlmanip.envs.tasks.valve import CENTRE, HANDLE, MOUNT, SPREAD, STEM, Valve, friction_grip
-from rlmanip.envs.validation import check_choice
+from rlmanip.envs.task import Arrays, BatchRng
+from rlmanip.envs.tasks.valve import CENTRE, HANDLE, MOUNT, SPREAD, STEM, Valve, friction_solref
+from rlmanip.envs.validation import Bounds, check_choice
 
 # Each range is a training and a held-out one, which do not overlap.
 FACTORS = {  # on the task's own arguments
@@ -39,19 +38,17 @@ class ValveRandomized(Valve):
 
     def shape_handle(self, valve: mujoco.MjSpec) -> None:
         """MuJoCo bounds each shape once, so this is the largest. The legs reach down further."""
-        length, radius = self._range("handle_length")[1], self._range("handle_thickness")[1] / 2
+        length = self._range("handle_length")[1]
         valve.geom("handle").fromto = (-length / 2, 0, 0, length / 2, 0, 0)
-        valve.geom("handle").size[0] = radius
+        valve.geom("handle").size[0] = self._range("handle_thickness")[1] / 2
         for leg in ("left_leg", "right_leg"):
             valve.geom(leg).fromto[5] = -0.3
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
         """The stem has the inertia that the stiffest of these valves needs."""
-        friction, damping = (
-            min(self._range(name)[1], 1e3) for name in ("friction_torque", "damping")
-        )
-        stiffest = dataclasses.replace(self, friction_torque=friction, damping=damping)
-        Valve.tune_fast_scene(stiffest, spec)
+        friction = min(self._range("friction_torque")[1], 1e3)
+        damping = min(self._range("damping")[1], 1e3)
+        Valve.tune_fast_scene(replace(self, friction_torque=friction, damping=damping), spec)
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:
@@ -62,18 +59,16 @@ class ValveRandomized(Valve):
             "valve_tilt": ((-most, -most), (most, most)),
         }
 
-    def sample_start(self, draws: Draws, given: Arrays) -> Arrays:
-        start = super().sample_start(draws, given)
-        raised = draws.uniform(*RAISED[self.split]) * (0, 0, 1)
-        raised = (
-            given["valve_position"] * (0, 0, 1) - (0, 0, CENTRE[2])
-            if "valve_position" in given
-            else raised
-        )
+    def sample_start(self, rng: BatchRng, given: Arrays) -> Arrays:
+        start = super().sample_start(rng, given)
+        raised = rng.uniform(*RAISED[self.split]) * (0, 0, 1)
+        if "valve_position" in given:
+            raised = given["valve_position"] * (0, 0, 1) - (0, 0, CENTRE[2])
         above = start["gripper_position"] + raised
-        tilt, bearing = draws.uniform(*TILTS[self.split]), draws.uniform(-np.pi, np.pi)
+        tilt = rng.uniform(*TILTS[self.split])
+        bearing = rng.uniform(-np.pi, np.pi)
         for name, factors in FACTORS.items():
-            start[name] = getattr(self, name) * draws.uniform(*factors[self.split])
+            start[name] = getattr(self, name) * rng.uniform(*factors[self.split])
         return start | {
             "valve_position": start["valve_position"] + raised,
             "gripper_position": np.minimum(above, (np.inf, np.inf, _HIGHEST_START)),
@@ -87,16 +82,18 @@ class ValveRandomized(Valve):
         sim.mocap_quat[MOUNT][ids] = np.hstack([np.cos(tilt / 2), sines, 0 * tilt])
 
         # No `set_const` is needed: inertia stays, and the shape's bounds fit the largest handle.
-        handle, (stem,) = sim.model.geom(HANDLE).id, sim.model.joint(STEM).dofadr
-        radius, damping = start["handle_thickness"] / 2, start["damping"][:, 0]
+        handle = sim.model.geom(HANDLE).id
+        (stem,) = sim.model.joint(STEM).dofadr
+        radius = start["handle_thickness"] / 2
+        damping = start["damping"][:, 0]
         inertia = sim.model.dof_armature[stem] + sim.model.body(HANDLE).inertia[2]
         half_length = np.maximum(start["handle_length"] / 2 - radius, 1e-4)
         sim.fields["geom_size"][ids, handle, :2] = np.hstack([radius, half_length])
         sim.fields["dof_frictionloss"][ids, stem] = start["friction_torque"][:, 0]
         sim.fields["dof_damping"][ids, stem] = damping
-        sim.fields["dof_solref"][ids, stem, 1] = friction_grip(damping, inertia)
+        sim.fields["dof_solref"][ids, stem, 1] = friction_solref(damping, inertia)
 
-    def observe(self, sim: Physics, robot: Robot) -> Arrays:
+    def observe(self, sim: Physics, robot: RobotSensors) -> Arrays:
         size = sim.fields["geom_size"][:, sim.model.geom(HANDLE).id]
         return super().observe(sim, robot) | {
             "valve_axis": sim.body_matrix[MOUNT][:, 2::3],
@@ -104,12 +101,14 @@ class ValveRandomized(Valve):
             "handle_thickness": 2 * size[:, :1],
         }
 
-    def dress(self, model: mujoco.MjModel, seen: Arrays) -> None:
-        radius = seen["handle_thickness"][0] / 2
-        end = seen["handle_length"][0] / 2 - radius
+    def apply_randomization(self, model: mujoco.MjModel, state: Arrays) -> None:
+        radius = state["handle_thickness"][0] / 2
+        end = state["handle_length"][0] / 2 - radius
         model.geom(HANDLE).size[:2] = radius, end
         tip = model.geom("valve:handle_tip")
-        tip.size[0], tip.pos[0], tip.sameframe[0] = 1.05 * radius, end, 0
+        tip.size[0] = 1.05 * radius
+        tip.pos[0] = end
+        tip.sameframe[0] = 0  # or MuJoCo would ignore that position
 
     @property
     def _likely_friction(self) -> float:

@@ -11,7 +11,7 @@ from rlmanip.registration import register, register_built_in_envs
 
 if TYPE_CHECKING:
     from rlmanip import wrappers
-    from rlmanip.envs.robot import Arm
+    from rlmanip.envs.robots.arm import Arm
     from rlmanip.envs.task import Task
     from rlmanip.experts import expert
     from rlmanip.policy import load_policy
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 __all__ = ["Arm", "Task", "expert", "get_state", "load_policy", "register", "set_state", "wrappers"]
 
 _HOMES = {
-    "Arm": "rlmanip.envs.robot",
+    "Arm": "rlmanip.envs.robots.arm",
     "Task": "rlmanip.envs.task",
     "expert": "rlmanip.experts",
     "get_state": "rlmanip.state",

@@ -30,11 +30,11 @@ def expert(
 
     def act(observation: Mapping[str, np.ndarray]) -> np.ndarray:
         task = env.task
-        state = np.asarray(observation["observation"], np.float64)
-        rows = state.reshape(-1, state.shape[-1])
+        vector = np.asarray(observation["observation"], np.float64)
+        rows = vector.reshape(-1, vector.shape[-1])
         goal = np.reshape(observation["desired_goal"], (len(rows), -1))
-        seen = task.observe(env.batch.sim, env.batch.robot) if task.hidden else {}
-        actions = task.expert(seen | {name: rows[:, span] for name, span in layout.items()}, goal)
-        return actions.astype(np.float32).reshape(*state.shape[:-1], -1)
+        state = task.observe(env.batch.sim, env.batch.robot) if task.hidden else {}
+        actions = task.expert(state | {name: rows[:, span] for name, span in layout.items()}, goal)
+        return actions.astype(np.float32).reshape(*vector.shape[:-1], -1)
 
     return act

@@ -13,7 +13,8 @@ import pytest
 import rlmanip
 from helpers import assert_same, part
 from rlmanip.cli import main
-from rlmanip.envs.sim.model import reference_model
+from rlmanip.envs.rendering.visual_model import VisualModel
+from rlmanip.envs.robots.fetch.stock import reference_model
 from rlmanip.envs.tasks.pick_and_place import PickAndPlace
 from rlmanip.envs.tasks.push import Push
 from rlmanip.envs.tasks.reach import Reach
@@ -254,6 +255,21 @@ def test_fixed_body_has_a_position_and_a_stage_may_have_any_name():
 def test_check_passes_a_sound_scene(name, capsys):
     main(["check", named_task_id(name)])
     assert "FAILED" not in capsys.readouterr().out
+
+
+def test_check_says_that_it_skips_plain_mujoco_where_each_env_has_its_own_model(capsys):
+    main(["check", named_task_id("light", varied_fields=("geom_size",))])
+    assert "skipped scene moves as in plain MuJoCo: with varied_fields" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("hook", ["apply_randomization", "dress"])
+def test_drawn_model_is_randomized_by_the_hook_under_either_name(hook):
+    def paint_blue(self, model, state):
+        model.geom("thing geom 0").rgba = (0, 0, 1, 1)
+
+    env = gymnasium.make(named_task_id("light", varied_fields=("geom_size",), **{hook: paint_blue}))
+    model = VisualModel(env.unwrapped.batch).pose(0).model
+    assert model.geom("thing geom 0").rgba.tolist() == [0, 0, 1, 1]
 
 
 def without_the_stop(self, spec):

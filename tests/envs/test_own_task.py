@@ -51,14 +51,14 @@ def test_tutorial_runs_outside_the_repository_against_the_wheel(is_brief, tmp_pa
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ("draws.uniform(0.03, 0.11)", "0.001", "FAILED  starts are not solved: 99%"),
-        ("draws.uniform(0.03, 0.11)) % 0.14", "0.05)", "the goal can be read from `observation`"),
+        ("rng.uniform(0.03, 0.11)", "0.001", "FAILED  starts are not solved: 99%"),
+        ("rng.uniform(0.03, 0.11)) % 0.14", "0.05)", "the goal can be read from `observation`"),
         (
             'sim.qpos["opening"]',
             'sim.qpos["opening"][:, 0]',
             r"observe gives opening the shape \(1,\)",
         ),
-        ('return seen["opening"]', 'return seen["opening"][:1]', r"\(7, k\) here"),
+        ('return state["opening"]', 'return state["opening"][:1]', r"\(7, k\) here"),
         ("robot.object_offset", "robot.object_offset - robot.position.mean(0)", "differs in env"),
         ('"goal": (opening', '"goal": (0 * opening.repeat(2, 1) + opening', "'goal' of 1 numbers"),
         ('"opening": opening', '"openning": opening', "Did you mean 'opening'"),

@@ -26,7 +26,8 @@ def arm_angles(grip: np.ndarray, yaw: np.ndarray) -> np.ndarray:
     `(n, 1)` yaws. Rows that the arm cannot reach are NaN.
     """
     x, y, z = (grip - _BASE_TO_PAN_AXIS).T[:, :, None]
-    radius, height = np.hypot(x, y), z + _WRIST_TO_GRIP
+    radius = np.hypot(x, y)
+    height = z + _WRIST_TO_GRIP
     pan = np.arctan2(y, x) - _SWIVELS
     ahead = radius * np.cos(_SWIVELS) - _PAN_TO_SHOULDER
     aside = radius * np.sin(_SWIVELS)
@@ -34,7 +35,8 @@ def arm_angles(grip: np.ndarray, yaw: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore", divide="ignore"):
         span = ahead**2 + aside**2 + height**2
         elbow = np.arccos((span - _UPPER_ARM**2 - _FOREARM**2) / (2 * _UPPER_ARM * _FOREARM))
-        along, across = _UPPER_ARM + _FOREARM * np.cos(elbow), _FOREARM * np.sin(elbow)
+        along = _UPPER_ARM + _FOREARM * np.cos(elbow)
+        across = _FOREARM * np.sin(elbow)
         upper_roll = np.arcsin(aside / across)
     lift = -np.arctan2(height, ahead) - np.arctan2(across * np.cos(upper_roll), along)
 
@@ -58,11 +60,13 @@ def arm_angles(grip: np.ndarray, yaw: np.ndarray) -> np.ndarray:
 
 def _pitched(q: _Quaternion, angle: np.ndarray) -> _Quaternion:
     """A rotation about y, times `q`."""
-    c, s, (w, x, y, z) = np.cos(angle / 2), np.sin(angle / 2), q
+    w, x, y, z = q
+    c, s = np.cos(angle / 2), np.sin(angle / 2)
     return c * w - s * y, c * x + s * z, c * y + s * w, c * z - s * x
 
 
 def _rolled(q: _Quaternion, angle: np.ndarray) -> _Quaternion:
     """A rotation about x, times `q`."""
-    c, s, (w, x, y, z) = np.cos(angle / 2), np.sin(angle / 2), q
+    w, x, y, z = q
+    c, s = np.cos(angle / 2), np.sin(angle / 2)
     return c * w - s * x, c * x + s * w, c * y - s * z, c * z + s * y

@@ -3,8 +3,8 @@
 import contextlib
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import SupportsFloat
 
 import gymnasium
 import numpy as np
@@ -12,9 +12,9 @@ from gymnasium.utils.env_checker import check_env
 
 from rlmanip import wrappers
 from rlmanip.analysis import scene_checks
-from rlmanip.analysis.subject import FaultError, Subject
+from rlmanip.analysis.subject import FaultError, SkippedError, Subject
+from rlmanip.envs.base import TaskEnv
 from rlmanip.errors import UsageError
-from rlmanip.training import envs as making
 from rlmanip.wrappers.infos import SUCCESS_KEYS
 from rlmanip.wrappers.layers import achieved_goal, check_goal_env, reward_for
 
@@ -34,16 +34,12 @@ def starts_are_not_solved(subject: Subject) -> None:
         for seed in range(STARTS):
             observation, info = env.reset(seed=seed)
             if not info.keys() & SUCCESS_KEYS:  # some envs say so only after a step
-                observation, *_, info = env.step(
-                    np.zeros(env.action_space.shape, env.action_space.dtype)
-                )
+                no_action = np.zeros(env.action_space.shape, env.action_space.dtype)
+                observation, *_, info = env.step(no_action)
             goal = observation["desired_goal"]
-            rewards = (
-                reward_for(env, reached, goal, info)
-                for reached in (achieved_goal(observation, info), goal)
-            )
-            flags = (info[key] for key in SUCCESS_KEYS if key in info)
-            solved.append(next(flags) if info.keys() & SUCCESS_KEYS else np.equal(*rewards))
+            flags = [info[key] for key in SUCCESS_KEYS if key in info]
+            reward = reward_for(env, achieved_goal(observation, info), goal, info)
+            solved.append(flags[0] if flags else reward == reward_for(env, goal, goal, info))
     if np.mean(solved) > MOST_SOLVED:
         raise FaultError(f"{np.mean(solved):.0%} of them are: draw goals further from the start")
 
@@ -74,13 +70,12 @@ def a_batch_replays_single_envs(subject: Subject) -> None:
             for together, alone in zip(batch, single, strict=True):
                 entries = {**together[1], **together[0]}
                 for key, value in {**alone[1], **alone[0]}.items():
-                    if np.shape(entries[key])[:1] != (BATCH,):
-                        raise FaultError(
-                            f"{key} has shape {np.shape(entries[key])} in {BATCH} envs"
-                        )
+                    shape = np.shape(entries[key])
+                    if shape[:1] != (BATCH,):
+                        raise FaultError(f"{key} has shape {shape} in {BATCH} envs")
                     if not np.array_equal(entries[key][index], value):
                         raise FaultError(
-                            f"{key} differs in env {index}. Take random numbers only from `draws`, "
+                            f"{key} differs in env {index}. Take random numbers only from `rng`, "
                             "and compute each row from itself alone, without matrix products"
                         )
 
@@ -92,77 +87,77 @@ def staged_reward_is_pure_and_bounded(subject: Subject) -> None:
         raise FaultError("each of `stages` must lie between 0 and 1")
 
 
-FOR_GOAL_ENVS = (
-    passes_gymnasiums_checker,
-    starts_are_not_solved,
-    observation_does_not_hold_the_goal,
-    rewards_equal_compute_reward,
-)
-FOR_TASKS = (
-    a_batch_replays_single_envs,
-    staged_reward_is_pure_and_bounded,
-    scene_checks.starts_are_physically_sound,
-)
-FOR_OWN_SCENES = (  # the built-in ones are fitted to the stock model instead
-    scene_checks.scene_moves_as_in_plain_mujoco,
-    scene_checks.nothing_gives_way_to_the_gripper,
-)
+def audit(env_id: str, arguments: Mapping[str, object]) -> Iterator[tuple[str, str]]:
+    """Yields for each check "ok", "skipped" or "FAILED", and its claim with the reason, if any."""
+    subject = Subject(env_id, arguments)
+    for check in _checks_for(subject):
+        claim = check.__name__.replace("_", " ")
+        claim = claim.replace("compute reward", "compute_reward").replace("mujoco", "MuJoCo")
+        try:
+            check(subject)
+        except SkippedError as reason:
+            yield "skipped", f"{claim}: {reason}"
+        except (FaultError, UsageError) as error:
+            yield "FAILED", f"{claim}: {error}"
+        except Exception as error:  # the env's own code can fail in any way
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{frame.filename}:{frame.lineno}"
+            yield "FAILED", f"{claim}: {type(error).__name__} at {place}: {error}"
+        else:
+            yield "ok", claim
 
 
-def audit(env_id: str, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str | None]]:
-    """Yields each claim about the env, with what is wrong, or None."""
-    subject, checks = Subject(env_id, arguments), [*FOR_GOAL_ENVS]
-    checks += FOR_TASKS if making.is_task(making.find_spec(env_id)) else ()
-    with subject.make() as env:
-        if making.is_task(making.find_spec(env_id)) and not env.unwrapped.task.has_built_in_scene:
-            checks += FOR_OWN_SCENES
+def _checks_for(subject: Subject) -> Iterator[Callable[[Subject], None]]:
+    with subject.make() as env:  # if this fails, no check can run
+        yield passes_gymnasiums_checker
         try:
             check_goal_env(env, "this check", may_be_hidden=True)
         except ValueError:
-            checks = [passes_gymnasiums_checker]
-    for check in checks:
-        fault = None
-        try:
-            check(subject)
-        except (FaultError, UsageError) as error:
-            fault = str(error)
-        except Exception as error:  # the env's own code can fail in any way
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            fault = f"{type(error).__name__} at {place.filename}:{place.lineno}: {error}"
-        claim = check.__name__.replace("_", " ").replace("compute reward", "compute_reward")
-        yield claim.replace("mujoco", "MuJoCo"), fault
+            return
+    yield starts_are_not_solved
+    yield observation_does_not_hold_the_goal
+    yield rewards_equal_compute_reward
+    if isinstance(env.unwrapped, TaskEnv):
+        yield a_batch_replays_single_envs
+        yield staged_reward_is_pure_and_bounded
+        yield scene_checks.starts_are_physically_sound
+        if not env.unwrapped.task.has_built_in_scene:  # which is fitted to the stock model instead
+            yield scene_checks.scene_moves_as_in_plain_mujoco
+            yield scene_checks.nothing_gives_way_to_the_gripper
 
 
-def _tells_the_goal(observations: list[dict[str, Any]]) -> bool:
+def _tells_the_goal(observations: list[dict[str, np.ndarray]]) -> bool:
     """Whether a linear function of `observation` gives an entry of the goal, or its distance."""
 
     def rows(key: str) -> np.ndarray:
         return np.array([np.ravel(each[key]) for each in observations], float)
 
-    seen, goal = rows("observation"), rows("desired_goal")
+    state = rows("observation")
+    goal = rows("desired_goal")
     achieved = rows("achieved_goal") if "achieved_goal" in observations[0] else 0 * goal
     varies = np.ptp(goal, axis=0) > 1e-6
-    if not varies.any() or seen.shape[1] > len(seen) // 4:
+    if not varies.any() or state.shape[1] > len(state) // 4:
         return False  # a fixed goal tells nothing, and so many entries would fit anything
     distance = np.linalg.norm((goal - achieved)[:, varies], axis=1)
-    inputs = np.column_stack([seen, np.ones(len(seen))])
+    inputs = np.column_stack([state, np.ones(len(state))])
     targets = np.column_stack([goal[:, varies], distance])
     misfit = (targets - inputs @ np.linalg.lstsq(inputs, targets)[0]).std(axis=0)
     return bool(((misfit < 0.02 * targets.std(axis=0)) & (targets.std(axis=0) > 1e-4)).any())
 
 
-def _random_steps(env: gymnasium.Env, seed: int) -> Iterator[tuple[Any, ...]]:
+def _random_steps(env: gymnasium.Env, seed: int) -> Iterator[tuple[dict, SupportsFloat, dict]]:
     env.reset(seed=seed)
     env.action_space.seed(STARTS + seed)  # with one seed, the first action would tell the goal
     for _ in range(50):
-        yield (step := env.step(env.action_space.sample()))
-        if step[2] or step[3]:
+        observation, reward, terminated, truncated, info = env.step(env.action_space.sample())
+        yield observation, reward, info
+        if terminated or truncated:
             return
 
 
 def _compare_rewards(env: gymnasium.Env) -> np.ndarray:
     steps = [step for seed in range(20) for step in _random_steps(env, seed)]
-    observations, paid, _, _, infos = zip(*steps, strict=True)
+    observations, paid, infos = zip(*steps, strict=True)
     achieved = np.array(list(map(achieved_goal, observations, infos)))
     goals = np.array([observation["desired_goal"] for observation in observations])
     for how, computed in (
@@ -170,11 +165,9 @@ def _compare_rewards(env: gymnasium.Env) -> np.ndarray:
         ("a batch", reward_for(env, achieved, goals, np.array(infos))),
     ):
         if np.shape(computed) != np.shape(paid):
-            raise FaultError(
-                f"for {how} at a time, {len(paid)} steps give {np.shape(computed)} rewards"
-            )
-        if len(wrong := np.flatnonzero(~np.isclose(computed, paid, rtol=1e-5, atol=1e-6))):
-            raise FaultError(
-                f"step paid {paid[wrong[0]]}, but for {how} it gives {computed[wrong[0]]}"
-            )
+            raise FaultError(f"for {how}, {len(paid)} steps give {np.shape(computed)} rewards")
+        is_close = np.isclose(computed, paid, rtol=1e-5, atol=1e-6)
+        if not is_close.all():
+            i = is_close.argmin()
+            raise FaultError(f"step paid {paid[i]}, but for {how} it gives {computed[i]}")
     return np.array(paid)

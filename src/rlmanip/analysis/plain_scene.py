@@ -4,7 +4,6 @@ import mujoco
 import numpy as np
 
 from rlmanip.envs.batch import EpisodeBatch
-from rlmanip.envs.robot import BASE, TARGET
 from rlmanip.envs.sim.contacts import stop_creep
 from rlmanip.envs.sim.scene import scene_spec
 
@@ -14,8 +13,10 @@ _TIME_STEP = 0.0005  # s
 class PlainScene:
     def __init__(self, batch: EpisodeBatch):
         self._sim = batch.sim
-        spec, fast = scene_spec(batch.task), batch.sim.model
-        for name in (BASE, TARGET, batch.task.goal_body):
+        self._robot = robot = batch.robot.arm.robot
+        spec = scene_spec(batch.task)
+        fast = batch.sim.model
+        for name in (robot.base_body, robot.mocap_body, batch.task.goal_body):
             if body := spec.body(name):
                 spec.delete(body)
         # A friction that `tune_fast_scene` has given a pair is a choice, and no fault.
@@ -24,17 +25,13 @@ class PlainScene:
             if " on " in pair.name and spec.geom(first) and spec.geom(second):
                 friction = {"condim": pair.dim[0], "friction": pair.friction}
                 spec.add_pair(geomname1=first, geomname2=second, **friction)
-        stop_creep(spec)  # nor is it a fault that friction holds
+        stop_creep(spec, robot)  # nor is it a fault that friction holds
         spec.option.timestep = min(_TIME_STEP, fast.opt.timestep)
         spec.option.integrator = fast.opt.integrator
         self.model = spec.compile()
 
     def geom_positions(self, after_seconds: float = 0.0, speed_up: float = 1.0) -> np.ndarray:
-        """`(envs, geoms, 3)`: from the state that each env is in, after this long on its own.
-
-        Args:
-            speed_up: a factor on the velocities at the start.
-        """
+        """`(envs, geoms, 3)`: from each env's state, with its velocities times `speed_up`."""
         positions = []
         for index in range(self._sim.num_envs):
             data = self._data_of(index)
@@ -53,7 +50,7 @@ class PlainScene:
             joint.qvel = sim.qvel[joint.name][index]
         for actuator in map(data.actuator, range(model.nactuator)):
             actuator.ctrl = sim.ctrl[actuator.name][index]
-        for name in sim.mocap_position.keys() - {TARGET}:
+        for name in sim.mocap_position.keys() - {self._robot.mocap_body}:
             (mocap,) = model.body(name).mocapid
             data.mocap_pos[mocap] = sim.mocap_position[name][index]
             data.mocap_quat[mocap] = sim.mocap_quat[name][index]

@@ -8,15 +8,16 @@ import mujoco
 import numpy as np
 
 from rlmanip.analysis.plain_scene import PlainScene
-from rlmanip.analysis.subject import FaultError, Subject
-from rlmanip.envs.batch import DEEPEST_START_OVERLAP, EpisodeBatch
+from rlmanip.analysis.subject import FaultError, SkippedError, Subject
+from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.rendering.visual_model import VisualModel
-from rlmanip.envs.robot import CONTROL_PERIOD, FINGERS, PALM
+from rlmanip.envs.sim.physics import CONTROL_PERIOD
 from rlmanip.envs.sim.scene import scene_spec
-from rlmanip.envs.task import Task
+from rlmanip.envs.task import STEP_LENGTH, Task
 
 _ACTION_SIZE = 5  # an arm that does not turn its wrist ignores the last entry
-_ALOFT = (0.55, 0.0, 0.9)  # m from the robot's base: a place for the gripper, clear of the scene
+_OPEN, _SHUT = 1, -1  # finger actions
+_PARKED = (0.55, 0.0, 0.9)  # m from the robot's base: a place for the gripper, clear of the scene
 _SHOVE, _SPIN = 0.3, 5.0  # m/s and rad/s
 _COMPARED_STEPS = 15
 _FURTHEST_APART = 0.01  # m, from where plain MuJoCo has a shape
@@ -28,9 +29,8 @@ _FINER_STEPS = 'Give the scene a shorter step, such as <option timestep="0.001"/
 
 def starts_are_physically_sound(subject: Subject) -> None:
     with _started(subject, 100) as batch:
-        for first, second, depth in batch.sim.overlaps(batch.everyone):
-            if depth > DEEPEST_START_OVERLAP:
-                raise FaultError(f"{first!r} starts {1000 * depth:.0f} mm inside {second!r}")
+        if overlap := batch.find_overlap(batch.everyone):
+            raise FaultError(overlap)
         _check_objects_stay_on_the_table(batch)
         for actions in np.random.default_rng(0).uniform(-1, 1, (20, 100, _ACTION_SIZE)):
             _step(batch, actions)
@@ -39,11 +39,13 @@ def starts_are_physically_sound(subject: Subject) -> None:
 def scene_moves_as_in_plain_mujoco(subject: Subject) -> None:
     """Half of the trials are left alone, and half begin with a shove at every joint."""
     with _started(subject, 16) as batch:
-        if batch.task.varied_fields:  # each env has another model
-            return
-        count, plain, rng = len(batch.everyone), PlainScene(batch), np.random.default_rng(0)
-        aloft = np.tile(np.add(batch.robot.arm.base, _ALOFT), (count, 1))
-        batch.robot.place(batch.everyone, aloft, np.zeros((count, 1)), np.zeros((count, 1)))
+        if batch.task.varied_fields:
+            raise SkippedError("with varied_fields, each env has another model")
+        count = len(batch.everyone)
+        plain = PlainScene(batch)
+        rng = np.random.default_rng(0)
+        parked = np.tile(np.add(batch.robot.arm.base, _PARKED), (count, 1))
+        batch.controller.place(batch.everyone, parked, np.zeros((count, 1)), np.zeros((count, 1)))
         for joint in map(plain.model.joint, range(plain.model.njnt)):
             is_hinge = joint.type[0] == int(mujoco.mjtJoint.mjJNT_HINGE)
             shoved = batch.sim.qvel[joint.name][count // 2 :]
@@ -67,7 +69,8 @@ def scene_moves_as_in_plain_mujoco(subject: Subject) -> None:
 
 def nothing_gives_way_to_the_gripper(subject: Subject) -> None:
     with _started(subject, 24) as batch:
-        visual, target = VisualModel(batch), batch.task.object_body
+        visual = VisualModel(batch)
+        target = batch.task.object_body
         _check_what_is_solid(batch.task)
         steps_held: dict[tuple[int, str, str], int] = {}
         forces: collections.deque[np.ndarray] = collections.deque(maxlen=2)
@@ -91,7 +94,8 @@ def nothing_gives_way_to_the_gripper(subject: Subject) -> None:
 
 
 def _check_objects_stay_on_the_table(batch: EpisodeBatch) -> None:
-    model, data = batch.sim.model, VisualModel(batch).pose(0)
+    model = batch.sim.model
+    data = VisualModel(batch).pose(0)
     centre, half_size = data.geom("table").xpos, data.model.geom("table").size
     loose = {
         model.body(joint.bodyid[0]).name: batch.sim.qpos[joint.name][:, :3]
@@ -123,7 +127,7 @@ def _check_what_is_solid(task: Task) -> None:
         )
     if task.object_body:
         excluded = [{each.bodyname1, each.bodyname2} for each in spec.excludes]
-        is_excluded = any({finger, task.object_body} in excluded for finger in FINGERS)
+        is_excluded = any({pad, task.object_body} in excluded for pad in task.arm.robot.pads)
         if is_excluded or not is_solid(spec.body(task.object_body)):
             raise FaultError(
                 f"the gripper cannot touch {task.object_body!r}: let its geoms collide"
@@ -132,40 +136,40 @@ def _check_what_is_solid(task: Task) -> None:
 
 def _deep_contacts(batch: EpisodeBatch, visual: VisualModel) -> dict[tuple[int, str, str], float]:
     """By env and geom names. The arm's links are left out, as fast physics leaves them out."""
-    model, data, depths = visual.model, visual.data, {}
+    model, data = visual.model, visual.data
+    robot = batch.robot.arm.robot
+    gripper = (*robot.pads, robot.palm)
+    depths = {}
     for index in visual.pose_each(range(len(batch.everyone))):
         mujoco.mj_collision(model, data)
         for pair, gap in zip(data.contact.geom.tolist(), data.contact.dist, strict=True):
             if -gap > _DEEPEST_HELD:
                 first, second = (model.geom(geom).name for geom in pair)
-                if not (_is_link(first) or _is_link(second)):
+                if all(name in gripper or not robot.owns(name) for name in (first, second)):
                     depths[index, first, second] = -gap
     return depths
 
 
-def _is_link(geom: str) -> bool:
-    return geom.startswith("robot0:") and geom not in (*FINGERS, PALM)
-
-
 def _handle_roughly(batch: EpisodeBatch, visual: VisualModel) -> Iterator[None]:
-    """Yields after each step in which the envs grasp the scene's moving shapes, and then heave."""
-    model, robot, count = visual.model, batch.robot, len(batch.everyone)
+    """Yields after each step in which the envs grasp the scene's moving shapes, and then pull."""
+    model = visual.model
+    robot = batch.robot
+    count = len(batch.everyone)
     can_move = model.body_dofnum[model.body_weldid[model.geom_bodyid]] > 0
-    moving = [geom for geom in np.flatnonzero(can_move) if "robot0:" not in model.geom(geom).name]
+    moving = [i for i in np.flatnonzero(can_move) if not robot.arm.robot.owns(model.geom(i).name)]
     targets = robot.position.copy()
     for index in visual.pose_each(range(count) if moving else ()):
         targets[index] = visual.data.geom_xpos[moving[index % len(moving)]]
-    heave = np.random.default_rng(0).uniform(-1, 1, (count, 3))
-    heave /= np.abs(heave).max(axis=1, keepdims=True)
+    pull = np.random.default_rng(0).uniform(-1, 1, (count, 3))
+    pull /= np.abs(pull).max(axis=1, keepdims=True)
 
-    open_grip, shut = 1, -1
     above = targets + (0, 0, 0.08)
-    for place, grip, steps in ((above, open_grip, 8), (targets, open_grip, 6), (targets, shut, 10)):
+    for place, grip, steps in ((above, _OPEN, 8), (targets, _OPEN, 6), (targets, _SHUT, 10)):
         for _ in range(steps):
-            _move(batch, (place - robot.position) / 0.04, grip)
+            _move(batch, (place - robot.position) / STEP_LENGTH, grip)
             yield
     for _ in range(16):
-        _move(batch, heave, shut)
+        _move(batch, pull, _SHUT)
         yield
 
 
@@ -186,5 +190,5 @@ def _move(batch: EpisodeBatch, move: np.ndarray, grip: float) -> None:
 
 
 def _step(batch: EpisodeBatch, actions: np.ndarray) -> None:
-    if batch.robot.step(actions).any():
+    if batch.controller.step(actions).any():
         raise FaultError(f"the simulation diverges. {_FINER_STEPS}")

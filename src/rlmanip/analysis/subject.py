@@ -19,3 +19,7 @@ class Subject(NamedTuple):
 
 class FaultError(Exception):
     """What a check has found."""
+
+
+class SkippedError(Exception):
+    """Why a check does not apply."""

@@ -13,9 +13,9 @@ def check(env_id: str, /, env_kwargs: EnvKwargs = {}) -> None:  # noqa: B006
         env_id: module:Id, to import the module that registers it
         env_kwargs: arguments for the env: key=value pairs, or one JSON object
     """
-    failures = 0
-    for claim, fault in audit(env_id, fit_to_env(env_id, env_kwargs)):
-        print(f"FAILED  {claim}: {fault}" if fault else f"ok      {claim}")
-        failures += bool(fault)
-    if failures:
+    verdicts = []
+    for verdict, claim in audit(env_id, fit_to_env(env_id, env_kwargs)):
+        print(f"{verdict:8}{claim}")
+        verdicts.append(verdict)
+    if "FAILED" in verdicts:
         sys.exit(1)
