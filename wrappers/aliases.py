@@ -1,17 +1,15 @@
 """Names for what envs take and return."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, SupportsFloat, TypeAlias
+from typing import Any, SupportsFloat
 
 import gymnasium
 import numpy as np
-from numpy.typing import ArrayLike
 
 AnyEnv = gymnasium.Env | gymnasium.vector.VectorEnv
 Seed = int | Sequence[int | None] | None  # a vector env also takes one for each env
 Options = dict[str, Any] | None
 Info = dict[str, Any]
-Observation: TypeAlias = "ArrayLike | Mapping[str, Observation] | tuple[Observation, ...]"
 GoalObservation = Mapping[str, np.ndarray]
 
 # As in Gymnasium, the wrapped env decides what an observation is.

@@ -5,9 +5,7 @@ from collections.abc import Mapping
 import gymnasium
 import numpy as np
 
-from rlmanip.envs.goals import (
-    goal_distance,
-)
+from rlmanip.envs.goals import goal_distance
 from rlmanip.envs.task import Arrays
 from rlmanip.envs.validation import check_names, check_number
 from rlmanip.errors import UsageError

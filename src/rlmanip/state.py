@@ -11,10 +11,10 @@ import gymnasium
 import numpy as np
 from gymnasium import vector, wrappers
 
-from rlmanip.wrappers.layers import AnyEnv
+from rlmanip.wrappers.aliases import AnyEnv
 
 # These watch an episode and are no part of it, so an env may have them or not.
-_ONLOOKERS = (
+_MONITORS = (
     wrappers.PassiveEnvChecker,
     wrappers.HumanRendering,
     wrappers.RecordVideo,
@@ -23,8 +23,8 @@ _ONLOOKERS = (
     wrappers.vector.RecordVideo,
 )
 # What Gymnasium keeps in every wrapper, and in a sync vector env.
-_OF_ANY_WRAPPER = {"env", "_cached_spec", "_saved_kwargs", "_metadata"}
-_OF_SYNC_ENVS = {"envs", "env_fns", "spec", "metadata", "closed"}
+_WRAPPER_SETTINGS = {"env", "_cached_spec", "_saved_kwargs", "_metadata"}
+_SYNC_ENV_SETTINGS = {"envs", "env_fns", "spec", "metadata", "closed"}
 
 
 class _StandIn:
@@ -40,11 +40,11 @@ def get_state(env: AnyEnv) -> dict[str, Any]:
     layers = _stateful_layers(env)
     parts = _shared_parts(layers)
     stand_ins = [_StandIn() for _ in parts]
-    swaps = dict(zip(map(id, parts), stand_ins, strict=True))
+    memo = dict(zip(map(id, parts), stand_ins, strict=True))  # deepcopy swaps these
     return {
         "names": [_name(layer) for layer in layers],
         "stand_ins": stand_ins,
-        "states": [_state_of(layer, swaps) for layer in layers],
+        "states": [_state_of(layer, memo) for layer in layers],
     }
 
 
@@ -56,21 +56,21 @@ def set_state(env: AnyEnv, state: Mapping[str, Any]) -> None:
     names = [_name(layer) for layer in layers]
     if state["names"] != names:
         raise ValueError(f"this state is from the layers {state['names']}, not {names}")
-    swaps = dict(zip(map(id, state["stand_ins"]), _shared_parts(layers), strict=True))
+    memo = dict(zip(map(id, state["stand_ins"]), _shared_parts(layers), strict=True))
     # The env goes first: if it refuses the state, nothing has changed.
     for layer, saved in zip(layers, state["states"], strict=True):
-        _restore(layer, copy.deepcopy(saved, swaps))
+        _restore(layer, copy.deepcopy(saved, memo))
     for layer in _layers(env):
         # Its first look at a step needs to have seen a reset.
         if isinstance(layer, wrappers.PassiveEnvChecker) and not layer.checked_reset:
             layer.checked_reset = layer.checked_step = layer.checked_data_reuse = True
 
 
-def _stateful_layers(env: AnyEnv) -> list[Any]:
-    return [layer for layer in _layers(env) if not isinstance(layer, _ONLOOKERS)]
+def _stateful_layers(env: AnyEnv) -> list[AnyEnv]:
+    return [layer for layer in _layers(env) if not isinstance(layer, _MONITORS)]
 
 
-def _layers(env: AnyEnv) -> Iterator[Any]:
+def _layers(env: AnyEnv) -> Iterator[AnyEnv]:
     """From the inside out."""
     if isinstance(env, gymnasium.Wrapper | vector.VectorWrapper):
         yield from _layers(env.env)
@@ -85,7 +85,7 @@ def _layers(env: AnyEnv) -> Iterator[Any]:
     yield env
 
 
-def _shared_parts(layers: list[Any]) -> list[Any]:
+def _shared_parts(layers: list[AnyEnv]) -> list[object]:
     return [*layers, *(layer.np_random for layer in layers if _is_simulation(layer))]
 
 
@@ -97,29 +97,29 @@ def _is_simulation(layer: AnyEnv) -> bool:
     return layer is layer.unwrapped and not isinstance(layer, vector.SyncVectorEnv)
 
 
-def _state_of(layer: Any, swaps: dict[int, Any]) -> Any:
+def _state_of(layer: Any, memo: dict[int, Any]) -> object:
     if _is_simulation(layer):
         return layer.get_state()
     if hasattr(layer, "get_wrapper_state"):
-        return copy.deepcopy(layer.get_wrapper_state(), swaps)
+        return copy.deepcopy(layer.get_wrapper_state(), memo)
     values = {}
     for name in vars(layer).keys() - _settings_of(layer):
-        if not _is_tool(value := vars(layer)[name]):
+        if not _is_left_out(vars(layer)[name]):
             with contextlib.suppress(TypeError):  # an open file or a lock, which stays as it is
-                values[name] = copy.deepcopy(value, swaps)
+                values[name] = copy.deepcopy(vars(layer)[name], memo)
     return {"names": list(vars(layer)), "values": values}
 
 
-def _settings_of(layer: Any) -> set[str]:
+def _settings_of(layer: AnyEnv) -> set[str]:
     """The attributes that say what a layer is. Gymnasium's own never change their arguments."""
     if isinstance(layer, vector.SyncVectorEnv):
-        return _OF_SYNC_ENVS
+        return _SYNC_ENV_SETTINGS
     is_gymnasiums = type(layer).__module__.startswith("gymnasium.")
     arguments = getattr(layer, "_saved_kwargs", ()) if is_gymnasiums else ()
-    return _OF_ANY_WRAPPER | {prefix + name for name in arguments for prefix in ("", "_")}
+    return _WRAPPER_SETTINGS | {prefix + name for name in arguments for prefix in ("", "_")}
 
 
-def _is_tool(value: object) -> bool:
+def _is_left_out(value: object) -> bool:
     is_function = inspect.isroutine(value) or isinstance(value, type | functools.partial | np.ufunc)
     is_network = hasattr(value, "state_dict")
     return is_function or is_network or isinstance(value, gymnasium.Space)
@@ -138,7 +138,7 @@ def _restore(layer: Any, state: Any) -> None:
             attributes[name] = _in_place_of(attributes.get(name), value)
 
 
-def _in_place_of(present: Any, saved: Any) -> Any:
+def _in_place_of(present: object, saved: object) -> object:
     """An object keeps its identity, since others may share it: a normaliser's moments, say."""
     is_alike = type(present) is type(saved) and present is not saved
     is_plain = type(saved).__reduce_ex__ is object.__reduce_ex__ and hasattr(saved, "__dict__")

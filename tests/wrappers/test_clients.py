@@ -21,6 +21,15 @@ from rlmanip.wrappers.sb3 import make_vec_env
 REACH = "RLManip/FetchReach-v0"
 
 
+@pytest.fixture(autouse=True)
+def one_torch_thread():
+    """More only wait for each other on networks this small."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def small():
     """New each time, because Stable-Baselines3 writes into `policy_kwargs`."""
     return {"policy_kwargs": {"net_arch": [32]}, "device": "cpu", "seed": 0}

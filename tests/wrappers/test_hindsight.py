@@ -11,6 +11,7 @@ from gymnasium.utils.env_checker import check_env
 import rlmanip
 from helpers import MODES, STATE_IDS, VALVE, PointEnv, assert_same, noisy_expert
 from rlmanip import wrappers
+from rlmanip.errors import UsageError
 from rlmanip.wrappers import HerReplayBuffer, vector
 from stock import make_stock
 
@@ -278,6 +279,72 @@ def test_buffer_keeps_no_env_and_a_copy_goes_on_alike():
         copy.add(*step)
     assert len(copy) == 200
     assert_same(buffer.sample(64, env)[:6], copy.sample(64, env)[:6])
+
+
+@pytest.mark.parametrize("has_empty_weights", [False, True], ids=["today", "0.1.0"])
+@pytest.mark.parametrize(
+    "old_capacity", [23, 37, 150], ids=["wrapped", "wrapped once", "part full"]
+)
+def test_larger_buffer_goes_on_from_a_smaller_ones_state(old_capacity, has_empty_weights):
+    envs = tagged_envs("SameStep")
+    steps = list(steps_of(envs, 40))
+    small = filled(envs, 0, steps[:20], capacity=old_capacity, strategy="episode")
+    state = pickle.loads(pickle.dumps(small.get_state()))
+    if has_empty_weights:
+        weights, *totals = state["weights"]
+        state["weights"] = np.pad(weights, (0, old_capacity - len(weights))), *totals
+    large = filled(envs, 60, capacity=300, strategy="episode")
+    large.set_state(state)
+
+    def held(buffer):
+        batch = buffer.sample(5000, envs)
+        assert_true_to_tags(batch, "episode")
+        actions = set(map(tuple, batch.action))
+        assert len(actions) == len(buffer)
+        return actions
+
+    old_steps = held(small)
+    assert held(large) == old_steps
+    for step in steps[20:]:
+        large.add(*step)
+    new_steps = held(filled(envs, 0, steps)) - held(filled(envs, 0, steps[:20]))
+    assert held(large) == old_steps | new_steps
+
+
+@pytest.mark.parametrize(("old_capacity", "capacity"), [(37, 37), (500, 500), (500, 900)])
+def test_restored_buffer_goes_on_bit_for_bit(old_capacity, capacity):
+    envs = tagged_envs("SameStep")
+    steps = list(steps_of(envs, 40))
+    original = filled(envs, 0, steps[:20], capacity=old_capacity)
+    restored = HerReplayBuffer(envs, capacity)
+    restored.set_state(original.get_state())
+    for step in steps[20:]:
+        original.add(*step)
+        restored.add(*step)
+    assert_same(restored.sample(64, envs)[:6], original.sample(64, envs)[:6])
+
+
+def test_state_that_does_not_fit_is_refused():
+    with pytest.raises(UsageError, match="raise the capacity"):
+        HerReplayBuffer(Tagged(), 20).set_state(filled(Tagged(), 50).get_state())
+
+
+def test_size_of_a_state_follows_the_steps_stored():
+    states = [filled(Tagged(), 50, capacity=capacity).get_state() for capacity in (100, 10**6)]
+    assert len(pickle.dumps(states[0])) == len(pickle.dumps(states[1]))
+
+
+class Unscored(gymnasium.Env):
+    observation_space = Tagged.observation_space
+    action_space = Tagged.action_space
+
+
+@pytest.mark.parametrize("user", [HerReplayBuffer, wrappers.HindsightRelabel])
+def test_env_that_cannot_score_goals_is_refused(user):
+    for env in gymnasium.make("Pendulum-v1"), Unscored(), wrappers.DelayedSensor(Unscored()):
+        with pytest.raises(UsageError, match="hindsight needs a goal env"):
+            user(env)
+    user(wrappers.DenseReward(Unscored()))
 
 
 def test_a_million_steps_fit_in_250_megabytes():

@@ -7,10 +7,7 @@ from typing import SupportsFloat, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rlmanip.envs.validation import (
-    check_integer,
-    check_number,
-)
+from rlmanip.envs.validation import check_integer, check_number
 from rlmanip.errors import UsageError
 from rlmanip.wrappers.aliases import AnyEnv, GoalObservation, Info
 from rlmanip.wrappers.hindsight.recorder import EpisodeRecorder, RecorderState

@@ -40,6 +40,7 @@ class PaidRewards(NamedTuple):
 
 
 def check_scores_goals(env: AnyEnv) -> None:
+    """RLManip's wrappers all have a `compute_reward`, but most only pass the question on."""
     check_goal_env(env, "hindsight")
     classes = [type(layer) for layer in layers(env) if hasattr(layer, "compute_reward")]
     if all(getattr(each, "compute_reward", None) in _PASSING_ON for each in classes):

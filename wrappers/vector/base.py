@@ -95,7 +95,7 @@ class VectorGoalRewardWrapper(BaseVectorWrapper):
 
 
 def map_observations(function: Callable[[ObsType], object], step: VectorStep) -> VectorStep:
-    """The final observations too, for want of which Gymnasium's refuse same-step autoreset."""
+    """Final observations too. Gymnasium's own observation wrappers refuse same-step autoreset."""
     observation, reward, terminated, truncated, info = step
     if "final_obs" in info:
         finals = info["final_obs"]

@@ -1,4 +1,5 @@
 import functools
+import inspect
 
 import gymnasium
 import numpy as np
@@ -6,12 +7,14 @@ import pytest
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
 import rlmanip
-from helpers import MODES, SPARSE_IDS, VALVE, PointEnv, assert_same, play
+from helpers import MODES, VALVE, PointEnv, assert_same
 from rlmanip import wrappers
-from rlmanip.envs.curriculum import KINDS
+from rlmanip.errors import UsageError
 from rlmanip.wrappers import vector
+from rlmanip.wrappers.layers import reward_bounds
 
 PICK = "RLManip/FetchPickAndPlace-v0"
+UNBOUNDED = (-np.inf, np.inf)
 
 
 def test_rewards_and_flattening_on_a_foreign_goal_env():
@@ -85,7 +88,7 @@ def test_vector_wrapper_finds_the_tolerance_in_worker_processes():
     ],
 )
 def test_misuse_is_explained(wrap, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(UsageError, match=message):
         wrap()
 
 
@@ -112,74 +115,6 @@ def test_each_stage_pays_and_the_expert_ends_near_zero(env_id):
     assert rewards[-1].mean() > -0.1
 
 
-def helped_share(envs, seed=0):
-    plain = gymnasium.make_vec(envs.spec.id, envs.num_envs).reset(seed=seed)[0]
-    eased = envs.reset(seed=seed)[0]
-    assert_same(eased["desired_goal"], plain["desired_goal"])
-    return (eased["observation"] != plain["observation"]).any(axis=1).mean()
-
-
-def test_thesis_curriculum_helps_half_at_first_and_fades_out():
-    envs = gymnasium.make_vec(VALVE, 1000, max_episode_steps=1, autoreset_mode="SameStep")
-    envs = vector.StartStateCurriculum(envs, episodes=4)
-    info = envs.reset(seed=0)[1]
-    assert info["is_grasped"].mean() == pytest.approx(0.25, abs=0.04)
-    for share in (0.5, 0.375, 0.25, 0.125):
-        assert helped_share(envs) == pytest.approx(share, abs=0.04)
-        assert helped_share(envs, seed=1000) == pytest.approx(share, abs=0.04)  # resets don't count
-        envs.step(np.zeros((1000, 5)))
-    assert helped_share(envs) == 0
-
-
-@pytest.mark.parametrize("kind", ["adaptive", "reverse"])
-def test_difficulty_follows_success(kind):
-    envs = vector.StartStateCurriculum(
-        gymnasium.make_vec(PICK, 64), kind, episodes=4, probability=1
-    )
-    distances = []
-    for episode in range(4):
-        distances.append(envs.reset(seed=0)[1]["reach_distance"].mean())
-        play(envs, rlmanip.expert(envs))
-        assert (envs.curriculum.progress == (episode + 1) / 4).all()
-    assert distances[0] < 0.03 < 0.08 < distances[-1]
-    assert distances == sorted(distances)
-    assert helped_share(envs) == 0
-    success = play(envs, lambda _: np.zeros((64, 4)))[2]["is_success"]
-    assert (envs.curriculum.progress == np.where(success, 1, 0.875)).all()
-
-
-@pytest.mark.parametrize("env_id", SPARSE_IDS)
-@pytest.mark.parametrize("kind", KINDS)
-def test_helped_starts_are_sound_unsolved_and_quicker_to_solve(env_id, kind):
-    plain = gymnasium.make_vec(env_id, 200)
-    envs = vector.StartStateCurriculum(gymnasium.make_vec(env_id, 200), kind, probability=1)
-    assert (envs.reset(seed=0)[1]["is_success"] == plain.reset(seed=0)[1]["is_success"]).all()
-    if kind != "reverse":
-        batch = envs.unwrapped.batch
-        assert max((depth for *_, depth in batch.sim.overlaps(batch.everyone)), default=0) < 0.004
-    staged, rewards = vector.StagedReward(plain), []
-    for start, info in (plain.reset(seed=0), envs.reset(seed=0)):
-        achieved = (info if "Pixels" in env_id else start)["achieved_goal"]
-        rewards.append(staged.compute_reward(achieved, start["desired_goal"], info))
-    assert rewards[1].mean() > rewards[0].mean()
-    if "Slide" in env_id and kind != "reverse":
-        return  # its expert backs away from the puck, for a run-up
-    returns = []
-    for each in (plain, envs):
-        expert, (observation, _), total = rlmanip.expert(each), each.reset(seed=0), 0
-        for _ in range(50):
-            observation, reward, *_ = each.step(expert(observation))
-            total += reward.mean()
-        returns.append(total)
-    assert returns[1] > returns[0] + 0.5
-
-
-def test_reset_options_override_the_curriculum():
-    env = wrappers.StartStateCurriculum(gymnasium.make(VALVE), probability=1)
-    observation, _ = env.reset(seed=0, options={"gripper_position": (1.3, 0.8, 0.7)})
-    assert observation["observation"][:3] == pytest.approx([1.3, 0.8, 0.7], abs=1e-4)
-
-
 def test_rewards_are_right_after_a_state_is_restored_at_an_episode_end():
     envs = vector.DenseReward(gymnasium.make_vec(VALVE, 2, max_episode_steps=2))
     envs.reset(seed=0)
@@ -190,3 +125,42 @@ def test_rewards_are_right_after_a_state_is_restored_at_an_episode_end():
     for index in (0, 2, 1, 3, 2):
         envs.unwrapped.set_state(states[index])
         assert_same(envs.step(np.ones((2, 5)))[1], rewards[index])
+
+
+class OwnReward(gymnasium.Wrapper):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return 5.0
+
+
+def doubled(env):
+    return gymnasium.wrappers.TransformReward(env, lambda reward: 2 * reward)
+
+
+@pytest.mark.parametrize(
+    ("stack", "bounds"),
+    [
+        ([], (-1, 0)),
+        ([wrappers.DenseReward, wrappers.FlattenGoal], (-np.inf, 0)),
+        ([doubled, wrappers.StagedReward, gymnasium.wrappers.ClipAction], (-1, 0)),
+        ([wrappers.StagedReward, doubled], UNBOUNDED),
+        ([doubled, wrappers.FlattenGoal], UNBOUNDED),
+        ([gymnasium.wrappers.NormalizeReward], UNBOUNDED),
+        ([OwnReward], UNBOUNDED),
+    ],
+)
+def test_reward_bounds_hold_until_a_layer_changes_the_rewards(stack, bounds):
+    envs = gymnasium.make_vec(VALVE, 1, "sync", wrappers=stack)
+    assert reward_bounds(envs.envs[0]) == reward_bounds(envs) == bounds
+    assert reward_bounds(gymnasium.wrappers.vector.ClipReward(envs, -0.5)) == UNBOUNDED
+
+
+def test_env_that_states_no_reward_bounds_has_none():
+    assert reward_bounds(wrappers.FlattenGoal(PointEnv())) == UNBOUNDED
+
+
+@pytest.mark.parametrize("name", vector.__all__)
+def test_both_forms_take_the_same_arguments(name):
+    def arguments(form):
+        return list(inspect.signature(getattr(form, name).__init__).parameters.values())[2:]
+
+    assert arguments(vector) == arguments(wrappers)

@@ -7,6 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from gymnasium.wrappers import Autoreset
 
 from helpers import MODES, VALVE, assert_same
+from rlmanip.errors import UsageError
 from rlmanip.wrappers import DelayedSensor, StagedReward, vector
 
 KINDS = ["Pendulum-v1", "FrozenLake-v1", "Blackjack-v1", VALVE]
@@ -55,6 +56,15 @@ def test_vector_form_equals_a_batch_of_single_forms(env_id, mode):
             )
 
 
+def test_delay_and_noise_can_be_read_but_not_set():
+    single = DelayedSensor(gymnasium.make("Pendulum-v1"), 2, 0.1)
+    batched = vector.DelayedSensor(gymnasium.make_vec("Pendulum-v1"), 2, 0.1)
+    for env in single, batched:
+        assert (env.delay, env.noise) == (2, 0.1)
+        with pytest.raises(AttributeError):
+            env.delay = 5
+
+
 def test_noise_has_its_size_and_spares_the_goal():
     envs, plain = (gymnasium.make_vec(VALVE, 200) for _ in range(2))
     reading, true = vector.DelayedSensor(envs, 1, 0.05).reset(seed=0)[0], plain.reset(seed=0)[0]
@@ -69,7 +79,7 @@ def test_noisy_env_is_seeded_and_stays_in_its_space():
 
 @pytest.mark.parametrize("arguments", [{"delay": -1}, {"delay": 0.5}, {"noise": -1}])
 def test_mistake_is_named(arguments):
-    with pytest.raises(ValueError, match=f"{next(iter(arguments))} must be"):
+    with pytest.raises(UsageError, match=f"{next(iter(arguments))} must be"):
         DelayedSensor(gymnasium.make("Pendulum-v1"), **arguments)
 
 
