@@ -65,6 +65,8 @@ class BaseWrapper(gymnasium.Wrapper, RecordConstructorArgs):
 class GoalRewardWrapper(BaseWrapper):
     """Replaces each step's reward with that of the subclass's `compute_reward`."""
 
+    reward_bounds = (-np.inf, np.inf)  # the wrapped env's no longer hold
+
     def __init__(self, env: gymnasium.Env, **arguments: Any):
         super().__init__(env, **arguments)
         check_goal_env(env, type(self).__name__, may_be_hidden=True)

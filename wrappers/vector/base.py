@@ -63,6 +63,8 @@ class BaseVectorWrapper(VectorWrapper):
 class VectorGoalRewardWrapper(BaseVectorWrapper):
     """Replaces each step's reward with that of the subclass's `compute_reward`."""
 
+    reward_bounds = (-np.inf, np.inf)  # the wrapped env's no longer hold
+
     def __init__(self, env: VectorEnv):
         super().__init__(env)
         check_goal_env(env, type(self).__name__, may_be_hidden=True)
