@@ -21,12 +21,12 @@ from unittest import mock
 import gymnasium
 import minari
 import numpy as np
+from rlmanip.experiment import checkpoint
+from rlmanip.experiment.flags import main as run_script
 
 import rlmanip
 from rlmanip import wrappers
 from rlmanip.cli import main as command
-from rlmanip.experiment import checkpoint
-from rlmanip.experiment.flags import main as run_script
 from rlmanip.policy import LAYERS
 
 STOCK_TASKS = ("Reach", "Push", "Slide", "PickAndPlace")
