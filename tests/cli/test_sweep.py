@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -232,9 +233,7 @@ def test_edited_defaults_take_effect_after_a_job_that_broke_off(tmp_path, monkey
     monkeypatch.chdir(tmp_path)
     source, script = find_script("value_iteration").read_text(), tmp_path / "mine.py"
     words = ["sweep", "--scripts", str(script), "--env-ids", "FrozenLake-v1", "--seeds", "1"]
-    impatient = "make_dataclass('Own', [('max_sweeps', int, 2)], bases=(Args,))"
-    source = source.replace("    main(", "    from dataclasses import make_dataclass\n    main(")
-    script.write_text(source.replace("main(train, Args)", f"main(train, {impatient})"))
+    script.write_text(re.sub(r"(max_sweeps: .* = )200_000", r"\g<1>2", source))
     with pytest.raises(SystemExit, match="1 of 1 runs failed"):
         main(words)
     assert list(tmp_path.rglob("progress.json"))
