@@ -66,6 +66,12 @@ class Args:
     """end an update early once its KL divergence passes this"""
     kl_budget: NonNegative = 0.05
     """slow the actor while its updates have a larger KL divergence than this; 0 turns that off"""
+    lr_hold: Annotated[float, Range(0, 0.99)] = 0.0
+    """the share of the run for which the learning rate stays at its top, before it is lowered"""
+    adam_beta2: Annotated[float, Range(0, 0.9999)] = 0.999
+    """how slowly AdamW's estimate of the gradient's variance follows it"""
+    smoothness_coef: NonNegative = 0.0
+    """weight of the penalty on the mean action's change from step to step; it rises from zero"""
     initial_gamma: Fraction = 0.88
     """the discount factor rises from this to --gamma: near rewards are the easiest to learn from"""
     weight_decay: NonNegative = 0.05
@@ -85,6 +91,10 @@ class Args:
     """cut training episodes to this length, so that few steps idle at the goal; 0 for whole ones"""
     goal_inputs: Literal["delta", "plain"] = "delta"
     """in a goal env, delta gives the networks the desired minus the achieved goal"""
+    heading_scale: Annotated[float, Range(1e-6)] = 0.02
+    """the distance from the goal, in m or rad, at which the heading input has faded to half"""
+    reach_weight: NonNegative = 2.0
+    """the staged reward's weight for the gripper's distance from the object"""
 
     num_layers: Annotated[int, Range(1, 64)] = 3
     """hidden layers of each network"""
@@ -133,7 +143,6 @@ OTHER_ENVS = Args(
 ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU, "silu": nn.SiLU, "tanh": nn.Tanh}
 # The share of the run over which help fades. The last two also wait for successes.
 CURRICULUM_PACE = {"thesis": 1 / 2, "adaptive": 1 / 8, "reverse": 1 / 8}
-NEAR_GOAL = 0.02  # m or rad: at this distance, the heading to the goal has faded to half
 
 
 def defaults_for(args: Args, env: training.EnvInfo) -> Args:
@@ -150,7 +159,7 @@ def make_envs(args: Args, total_steps: int) -> training.Monitor:
         fading = max(round(CURRICULUM_PACE[args.curriculum] * episodes), 1)
         envs = vector.StartStateCurriculum(envs, args.curriculum, fading, probability=0.5)
     if args.reward == "staged":
-        envs = vector.StagedReward(envs, reach=2, grasp=0.5, move=2, finish=1)
+        envs = vector.StagedReward(envs, reach=args.reach_weight, grasp=0.5, move=2, finish=1)
     elif args.reward == "dense":
         envs = vector.DenseReward(envs)
     elif args.reward == "sparse":
@@ -170,7 +179,7 @@ def features(observation: Tensors, space: spaces.Space, args: Args) -> Tensor:
     if args.goal_inputs == "plain":
         return torch.cat([state, goal, observation["achieved_goal"]], dim=1)
     delta = goal - observation["achieved_goal"]
-    heading = delta / (delta.square().sum(1, keepdim=True).sqrt() + NEAR_GOAL)
+    heading = delta / (delta.square().sum(1, keepdim=True).sqrt() + args.heading_scale)
     return torch.cat([state, goal, delta, heading], dim=1)
 
 
@@ -278,6 +287,7 @@ class Batch(NamedTuple):
     advantage: Tensor
     value: Tensor
     value_target: Tensor
+    continues: Tensor  # 1 if the rollout also holds the next step of this episode
 
 
 @torch.no_grad()
@@ -287,12 +297,10 @@ def collect(agent: Agent, envs: training.Monitor, num_steps: int) -> Rollout:
     shape = (num_steps, envs.num_envs, len(agent.log_std))
     for noise in torch.randn(shape, device=inputs.device) * agent.log_std.exp():
         action = agent.actor(agent.normalize(inputs)) + noise
-        observation, reward, terminated, truncated, _ = envs.step(
-            agent.to_env(action).cpu().numpy()
-        )
-        results = torch.tensor(np.array([reward, terminated, truncated], np.float32)).to(inputs)
+        observation, *results, _ = envs.step(agent.to_env(action).cpu().numpy())
+        reward, terminated, truncated = inputs.new_tensor(np.array(results))
         next_inputs = agent.inputs(envs.outcome)  # at an episode's end, not the next one's start
-        steps.append(Rollout(inputs, action, results[0], next_inputs, results[1], results[2]))
+        steps.append(Rollout(inputs, action, reward, next_inputs, terminated, truncated))
         inputs = next_inputs if observation is envs.outcome else agent.inputs(observation)
     return Rollout(*map(torch.stack, zip(*steps, strict=True)))
 
@@ -323,14 +331,27 @@ def prepare(agent: Agent, rollout: Rollout, gamma: float, args: Args) -> Batch:
     action = rollout.action.flatten(0, 1)
     log_prob = agent.log_prob(agent.actor(inputs), action)
     value = agent.returns(value.reshape(-1, 1))
-    return Batch(inputs, action, log_prob, advantage, value, agent.returns(returns))
+    continues = (1 - rollout.terminated) * (1 - rollout.truncated)
+    continues[-1] = 0
+    target = agent.returns(returns)
+    return Batch(inputs, action, log_prob, advantage, value, target, continues.flatten())
 
 
-def update(agent: Agent, optimizer: torch.optim.Optimizer, batch: Batch, args: Args) -> dict:
+def shuffled_rows(args: Args) -> Tensor:
+    """The smoothness penalty compares each step with the next, so it keeps each env's together."""
+    rows = torch.arange(args.num_steps * args.num_envs)
+    if not args.smoothness_coef:
+        return torch.randperm(len(rows))
+    return rows.view(args.num_steps, -1).T[torch.randperm(args.num_envs)].flatten()
+
+
+def update(
+    agent: Agent, optimizer: torch.optim.Optimizer, batch: Batch, progress: float, args: Args
+) -> dict:
     parameters = list(agent.parameters())
     clip = args.clip_coef
     for _ in range(args.update_epochs):
-        order = torch.randperm(len(batch.inputs), device=batch.inputs.device)
+        order = shuffled_rows(args).to(batch.inputs.device)
         for rows in order.tensor_split(args.num_minibatches):
             old = Batch(*(column.index_select(0, rows) for column in batch))
             mean = agent.actor(old.inputs)
@@ -339,7 +360,10 @@ def update(agent: Agent, optimizer: torch.optim.Optimizer, batch: Batch, args: A
             clipped_ratio = ratio.clamp(1 - clip, 1 + clip)
             policy_loss = -torch.min(old.advantage * ratio, old.advantage * clipped_ratio).mean()
             excess = mean - mean.detach().clamp(agent.to_env.low, agent.to_env.high)
-            bounds_loss = excess.square().sum(1).mean()
+            penalty = args.bounds_coef * excess.square().sum(1).mean()
+            if args.smoothness_coef:  # after Mysore et al. (2021)
+                change = mean.diff(dim=0).norm(dim=1) * old.continues[:-1]
+                penalty = penalty + progress * args.smoothness_coef * change.mean()
 
             value = agent.critic(old.inputs)
             error = (value - old.value_target).square()
@@ -349,7 +373,7 @@ def update(agent: Agent, optimizer: torch.optim.Optimizer, batch: Batch, args: A
             value_loss = 0.5 * error.mean()
 
             entropy = agent.entropy()
-            actor_loss = policy_loss + args.bounds_coef * bounds_loss - args.ent_coef * entropy
+            actor_loss = policy_loss + penalty - args.ent_coef * entropy
             optimizer.zero_grad()
             (actor_loss + args.vf_coef * value_loss).backward()
             nn.utils.clip_grad_norm_(parameters, args.max_grad_norm, foreach=True)
@@ -386,6 +410,7 @@ def train(args: Args) -> dict:
     groups = [agent.actor.parameters(), agent.critic.parameters(), [agent.log_std]]
     optimizer = torch.optim.AdamW(
         [{"params": group} for group in groups],
+        betas=(0.9, args.adam_beta2),
         eps=1e-5,
         weight_decay=args.weight_decay,
         fused=True,
@@ -396,7 +421,7 @@ def train(args: Args) -> dict:
     with training.Run(args, agent, envs, total_steps, state) as run:
         while envs.steps < total_steps and envs.episodes < (args.total_episodes or math.inf):
             progress = envs.steps / total_steps
-            decay = 1 - progress if args.anneal_lr else 1
+            decay = min((1 - progress) / (1 - args.lr_hold), 1) if args.anneal_lr else 1
             for group in optimizer.param_groups:
                 group["lr"] = args.learning_rate * decay
             optimizer.param_groups[0]["lr"] *= actor_lr_scale.item()
@@ -404,7 +429,8 @@ def train(args: Args) -> dict:
             gamma = float(np.interp(progress, (0, 2 / 3), (first_gamma, args.gamma)))
 
             rollout = collect(agent, envs, args.num_steps)
-            losses = update(agent, optimizer, prepare(agent, rollout, gamma, args), args)
+            batch = prepare(agent, rollout, gamma, args)
+            losses = update(agent, optimizer, batch, progress, args)
             if args.norm_obs:  # last, so that the update saw the inputs that the actions came from
                 agent.normalize.update(rollout.inputs.flatten(0, 1))
 

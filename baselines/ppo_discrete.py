@@ -214,12 +214,10 @@ def collect(agent: Agent, envs: training.Monitor, num_steps: int) -> Rollout:
     shape = (num_steps, envs.num_envs, spaces.flatdim(envs.single_action_space))
     for noise in -torch.empty(shape).exponential_().log().to(inputs):
         action = (agent.actor(agent.normalize(inputs)) + noise).argmax(1)
-        observation, reward, terminated, truncated, _ = envs.step(
-            agent.to_env(action).cpu().numpy()
-        )
-        results = torch.tensor(np.array([reward, terminated, truncated], np.float32)).to(inputs)
+        observation, *results, _ = envs.step(agent.to_env(action).cpu().numpy())
+        reward, terminated, truncated = inputs.new_tensor(np.array(results))
         next_inputs = agent.inputs(envs.outcome)  # at an episode's end, not the next one's start
-        steps.append(Rollout(inputs, action, results[0], next_inputs, results[1], results[2]))
+        steps.append(Rollout(inputs, action, reward, next_inputs, terminated, truncated))
         inputs = next_inputs if observation is envs.outcome else agent.inputs(observation)
     return Rollout(*map(torch.stack, zip(*steps, strict=True)))
 

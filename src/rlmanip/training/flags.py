@@ -25,6 +25,10 @@ from rlmanip.training.trusted_imports import UntypedImportError, check_imports_w
 LENGTH_FLAGS = ("total_timesteps", "total_episodes")  # raising one trains a run further
 _OBJECTS_PER_COLLECTION = 50_000
 _LIST_FLAGS = ("--bins", "--entries", "--low", "--high", "--action-levels")
+# What 0.1.0's `ppo_continuous.py` did, before these were flags.
+_RELEASED_PPO = dict(
+    lr_hold=0.0, adam_beta2=0.999, smoothness_coef=0.0, heading_scale=0.02, reach_weight=2.0
+)
 # The flags that are aids, in a script that has them: the value for off, and the aid's name.
 _AIDS = {
     "reward": (None, "{} reward"),
@@ -204,7 +208,7 @@ def _parse_resumed(typed: Args, words: list[str], defaults_for: Defaults | None)
 
 def _saved_flags(config: Mapping[str, object], env: EnvInfo) -> dict[str, object]:
     """In 0.1.0, an aid that was off had the value None, and goal-delta inputs were always on."""
-    flags: dict[str, object] = {**ADDED_FLAGS, **config, "run_dir": None}
+    flags: dict[str, object] = {**ADDED_FLAGS, **_RELEASED_PPO, **config, "run_dir": None}
     for flag in ("tilings", "bins", "entries", "low", "high", "action_levels"):
         if flags.get(flag) is None:  # which stood for the env's default
             flags.pop(flag, None)
