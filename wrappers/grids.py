@@ -61,7 +61,7 @@ class Grids:
         if (bins < 1).any() or (bins % 1).any():
             raise UsageError(f"bins must be whole numbers from 1 up, not {bins.tolist()}")
         self._low = low
-        self._bins = bins.astype(np.int64)
+        self._bins = np.minimum(bins, MAX_CELLS + 1).astype(np.int64)
         shape = [tilings, *(self._bins + (tilings > 1)).tolist()]  # shifted, it needs one more
         self.num_cells = math.prod(shape)
         if self.num_cells > MAX_CELLS or len(bins) > _MAX_ENTRIES:

@@ -121,11 +121,6 @@ def time_limit(env: AnyEnv) -> int | None:
     return min((limit for limit in limits if limit > 0), default=None)
 
 
-def outermost(env: AnyEnv, name: str) -> Any:
-    """The attribute `name` of the outermost layer that has it, or None."""
-    return next((getattr(layer, name) for layer in layers(env) if hasattr(layer, name)), None)
-
-
 def goal_rule(env: AnyEnv, name: Literal["compute_terminated", "compute_truncated"]) -> GoalRule:
     """That method of the outermost layer that has it. A goal env need not have either."""
     for layer in layers(env):

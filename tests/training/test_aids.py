@@ -5,10 +5,10 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from rlmanip.training.training_envs import TrainingEnvs
 
 import rlmanip
 from helpers import VALVE, run_script
-from rlmanip.training.training_envs import TrainingEnvs
 
 DENSE, REACH = "RLManip/FetchValveDense-v0", "RLManip/FetchReach-v0"
 BRIEF = "--total-timesteps 128 --num-envs 2 --eval-episodes 1 --evaluations 1"

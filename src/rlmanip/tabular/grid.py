@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from rlmanip.errors import check_finite
-from rlmanip.wrappers.layers import AnyEnv, layers, outermost, single_space
+from rlmanip.wrappers.layers import AnyEnv, find_layer, layers, single_space
+from rlmanip.wrappers.vector import TileCoding
 
 _ARROWS = {"FrozenLakeEnv": "←↓→↑", "CliffWalkingEnv": "↑→↓←", "MountainCarEnv": "←·→"}
 _MOST_PRINTED_STATES = 1000
@@ -17,8 +18,8 @@ class Grid:
     """A discretised env's states, as its map or as its bins. A bin stands for its centre."""
 
     def __init__(self, env: AnyEnv):
-        centres = outermost(env, "centres")
-        rows = centres() if centres else np.arange(single_space(env, "observation").n)[:, None]
+        tiles = find_layer(env, TileCoding)
+        rows = tiles.centres() if tiles else np.arange(single_space(env, "observation").n)[:, None]
         self._table_rows = rows.reshape(-1, rows.shape[-1])
         count = self._count = len(self._table_rows)
         *_, core = layers(env)

@@ -148,7 +148,8 @@ def aids_of(args: ScriptArgs, env: EnvInfo) -> list[str]:
     aids = []
     for flag, (off, name) in _AIDS.items():
         value = getattr(args, flag, off)
-        if value not in (off, env.reward_type):
+        applies = flag != "goal_inputs" or _is_goal_env(env)
+        if applies and value not in (off, env.reward_type):
             aids.append(name.format(value))
     return aids
 
