@@ -14,10 +14,11 @@ from rlmanip.envs.geometry import length, saturate
 from rlmanip.envs.robots.arm import Arm
 from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.physics import Physics
-from rlmanip.envs.validation import Bounds, check_number
+from rlmanip.envs.validation import check_number
 
 Arrays = dict[str, np.ndarray]
 Features = Callable[[str], np.ndarray]  # looks up one of `stage_features` by name
+Bounds = tuple[ArrayLike, ArrayLike]
 
 STEP_LENGTH = 0.04  # m, that the experts expect of a full action
 _APPLIED_BY_THE_ENV = {"goal", "gripper_position", "gripper_yaw", "gripper_opening"}

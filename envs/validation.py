@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from rlmanip.errors import UsageError
 
-Bounds = tuple[ArrayLike, ArrayLike]
 _LOWEST, _HIGHEST = np.array(-1.0), np.array(1.0)  # of an action
 
 
@@ -86,7 +85,7 @@ def read_rows(name: str, value: ArrayLike, num_envs: int, size: int) -> np.ndarr
 
 
 def read_options(
-    options: Mapping[str, ArrayLike], bounds: Mapping[str, Bounds], num_envs: int
+    options: Mapping, bounds: Mapping[str, tuple[ArrayLike, ArrayLike]], num_envs: int
 ) -> dict[str, np.ndarray]:
     """Reset options as `(num_envs, k)` arrays, within their bounds."""
     check_names("reset option", options, bounds)

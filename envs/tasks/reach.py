@@ -9,8 +9,7 @@ from rlmanip.envs.robots.arm import Arm
 from rlmanip.envs.robots.fetch.stock import StockTask, fuse_fingers
 from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.physics import Physics
-from rlmanip.envs.task import STEP_LENGTH, Arrays, BatchRng
-from rlmanip.envs.validation import Bounds
+from rlmanip.envs.task import STEP_LENGTH, Arrays, BatchRng, Bounds
 
 HOME = (1.3418, 0.7491, 0.5347)  # m
 BASE = (0.6918, 0.7441, 0)  # m

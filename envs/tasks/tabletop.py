@@ -11,8 +11,8 @@ from rlmanip.envs.robots.description import Box
 from rlmanip.envs.robots.fetch.stock import StockTask
 from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.physics import PER_STEP, Physics
-from rlmanip.envs.task import Arrays, BatchRng
-from rlmanip.envs.validation import Bounds, check_number
+from rlmanip.envs.task import Arrays, BatchRng, Bounds
+from rlmanip.envs.validation import check_number
 
 OBJECT = "object0"
 OBJECT_JOINT = "object0:joint"

@@ -13,8 +13,8 @@ from rlmanip.envs.geometry import length, saturate, sine_and_cosine, wrap
 from rlmanip.envs.robots.arm import Arm
 from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.physics import CONTROL_PERIOD, PER_STEP, Physics
-from rlmanip.envs.task import STEP_LENGTH, Arrays, BatchRng, Features, Task
-from rlmanip.envs.validation import Bounds, check_number
+from rlmanip.envs.task import STEP_LENGTH, Arrays, BatchRng, Bounds, Features, Task
+from rlmanip.envs.validation import check_number
 
 MOUNT, STEM, HANDLE = "valve:mount", "valve:stem", "valve:handle"
 CENTRE = np.array([1.3, 0.75, 0.53])  # m, of the handle

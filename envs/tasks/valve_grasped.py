@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from rlmanip.envs.task import Arrays, BatchRng
+from rlmanip.envs.task import Arrays, BatchRng, Bounds
 from rlmanip.envs.tasks.valve import Valve
-from rlmanip.envs.validation import Bounds
 
 
 class ValveGrasped(Valve):

@@ -7,9 +7,9 @@ import numpy as np
 
 from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.physics import Physics
-from rlmanip.envs.task import Arrays, BatchRng
+from rlmanip.envs.task import Arrays, BatchRng, Bounds
 from rlmanip.envs.tasks.valve import CENTRE, HANDLE, MOUNT, SPREAD, STEM, Valve, friction_solref
-from rlmanip.envs.validation import Bounds, check_choice
+from rlmanip.envs.validation import check_choice
 
 # Each range is a training and a held-out one, which do not overlap.
 FACTORS = {  # on the task's own arguments

@@ -19,6 +19,15 @@ def brief_and_long(name, brief, long):
     return pytest.mark.parametrize(name, [brief, pytest.param(long, marks=pytest.mark.slow)])
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _older_objects_are_not_collected():
+    """To search torch's objects for garbage would take longer than the brief tests."""
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 def megabytes():
     gc.collect()
     return int(Path("/proc/self/statm").read_text().split()[1]) * 4096 / 1e6

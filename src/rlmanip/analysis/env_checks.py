@@ -15,6 +15,7 @@ from rlmanip.analysis import scene_checks
 from rlmanip.analysis.subject import FaultError, SkippedError, Subject
 from rlmanip.envs.base import TaskEnv
 from rlmanip.errors import UsageError
+from rlmanip.wrappers.aliases import AnyEnv
 from rlmanip.wrappers.infos import SUCCESS_KEYS
 from rlmanip.wrappers.layers import achieved_goal, check_goal_env, reward_for
 
@@ -30,16 +31,7 @@ def passes_gymnasiums_checker(subject: Subject) -> None:
 
 def starts_are_not_solved(subject: Subject) -> None:
     with subject.make() as env:
-        solved = []
-        for seed in range(STARTS):
-            observation, info = env.reset(seed=seed)
-            if not info.keys() & SUCCESS_KEYS:  # some envs say so only after a step
-                no_action = np.zeros(env.action_space.shape, env.action_space.dtype)
-                observation, *_, info = env.step(no_action)
-            goal = observation["desired_goal"]
-            flags = [info[key] for key in SUCCESS_KEYS if key in info]
-            reward = reward_for(env, achieved_goal(observation, info), goal, info)
-            solved.append(flags[0] if flags else reward == reward_for(env, goal, goal, info))
+        solved = [_starts_solved(env, seed) for seed in range(STARTS)]
     if np.mean(solved) > MOST_SOLVED:
         raise FaultError(f"{np.mean(solved):.0%} of them are: draw goals further from the start")
 
@@ -64,16 +56,14 @@ def a_batch_replays_single_envs(subject: Subject) -> None:
     envs = subject.make_batch(BATCH, max_episode_steps=-1)
     with contextlib.closing(envs), subject.make(max_episode_steps=-1) as env:
         actions = np.random.default_rng(0).uniform(-1, 1, (5, *(envs.action_space.shape or ())))
-        batch = [envs.reset(seed=0), *(envs.step(action)[::4] for action in actions)]
+        batch = _play(envs, 0, actions)
         for index in range(BATCH):
-            single = [env.reset(seed=index), *(env.step(each[index])[::4] for each in actions)]
-            for together, alone in zip(batch, single, strict=True):
-                entries = {**together[1], **together[0]}
-                for key, value in {**alone[1], **alone[0]}.items():
-                    shape = np.shape(entries[key])
+            for together, alone in zip(batch, _play(env, index, actions[:, index]), strict=True):
+                for key, value in alone.items():
+                    shape = np.shape(together[key])
                     if shape[:1] != (BATCH,):
                         raise FaultError(f"{key} has shape {shape} in {BATCH} envs")
-                    if not np.array_equal(entries[key][index], value):
+                    if not np.array_equal(together[key][index], value):
                         raise FaultError(
                             f"{key} differs in env {index}. Take random numbers only from `rng`, "
                             "and compute each row from itself alone, without matrix products"
@@ -124,6 +114,23 @@ def _checks_for(subject: Subject) -> Iterator[Callable[[Subject], None]]:
         if not env.unwrapped.task.has_built_in_scene:  # which is fitted to the stock model instead
             yield scene_checks.scene_moves_as_in_plain_mujoco
             yield scene_checks.nothing_gives_way_to_the_gripper
+
+
+def _play(env: AnyEnv, seed: int, actions: np.ndarray) -> list[dict[str, np.ndarray]]:
+    """The entries of the info and the observation, at the start and after each action."""
+    results: list[tuple] = [env.reset(seed=seed), *map(env.step, actions)]
+    return [info | observation for observation, *_, info in results]
+
+
+def _starts_solved(env: gymnasium.Env, seed: int) -> bool:
+    observation, info = env.reset(seed=seed)
+    if not info.keys() & SUCCESS_KEYS:  # some envs say so only after a step
+        observation, *_, info = env.step(np.zeros_like(env.action_space.sample()))
+    if flags := [info[key] for key in SUCCESS_KEYS if key in info]:
+        return flags[0]
+    goal = observation["desired_goal"]
+    reward = reward_for(env, achieved_goal(observation, info), goal, info)
+    return bool(reward == reward_for(env, goal, goal, info))
 
 
 def _tells_the_goal(observations: list[dict[str, np.ndarray]]) -> bool:

@@ -13,7 +13,7 @@ _TIME_STEP = 0.0005  # s
 class PlainScene:
     def __init__(self, batch: EpisodeBatch):
         self._sim = batch.sim
-        self._robot = robot = batch.robot.arm.robot
+        self._robot = robot = batch.task.arm.robot
         spec = scene_spec(batch.task)
         fast = batch.sim.model
         for name in (robot.base_body, robot.mocap_body, batch.task.goal_body):

@@ -137,7 +137,7 @@ def _check_what_is_solid(task: Task) -> None:
 def _deep_contacts(batch: EpisodeBatch, visual: VisualModel) -> dict[tuple[int, str, str], float]:
     """By env and geom names. The arm's links are left out, as fast physics leaves them out."""
     model, data = visual.model, visual.data
-    robot = batch.robot.arm.robot
+    robot = batch.task.arm.robot
     gripper = (*robot.pads, robot.palm)
     depths = {}
     for index in visual.pose_each(range(len(batch.everyone))):
@@ -153,11 +153,11 @@ def _deep_contacts(batch: EpisodeBatch, visual: VisualModel) -> dict[tuple[int, 
 def _handle_roughly(batch: EpisodeBatch, visual: VisualModel) -> Iterator[None]:
     """Yields after each step in which the envs grasp the scene's moving shapes, and then pull."""
     model = visual.model
-    robot = batch.robot
+    robot = batch.task.arm.robot
     count = len(batch.everyone)
     can_move = model.body_dofnum[model.body_weldid[model.geom_bodyid]] > 0
-    moving = [i for i in np.flatnonzero(can_move) if not robot.arm.robot.owns(model.geom(i).name)]
-    targets = robot.position.copy()
+    moving = [i for i in np.flatnonzero(can_move) if not robot.owns(model.geom(i).name)]
+    targets = batch.robot.position.copy()
     for index in visual.pose_each(range(count) if moving else ()):
         targets[index] = visual.data.geom_xpos[moving[index % len(moving)]]
     pull = np.random.default_rng(0).uniform(-1, 1, (count, 3))
@@ -166,7 +166,7 @@ def _handle_roughly(batch: EpisodeBatch, visual: VisualModel) -> Iterator[None]:
     above = targets + (0, 0, 0.08)
     for place, grip, steps in ((above, _OPEN, 8), (targets, _OPEN, 6), (targets, _SHUT, 10)):
         for _ in range(steps):
-            _move(batch, (place - robot.position) / STEP_LENGTH, grip)
+            _move(batch, (place - batch.robot.position) / STEP_LENGTH, grip)
             yield
     for _ in range(16):
         _move(batch, pull, _SHUT)
