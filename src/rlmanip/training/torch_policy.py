@@ -9,7 +9,7 @@ from gymnasium.vector import VectorEnv
 from onnx.compose import add_prefix
 from torch import Tensor, nn
 
-from rlmanip.errors import UsageError
+from rlmanip.errors import UsageError, check_finite
 from rlmanip.policy import Policy, Setting
 from rlmanip.policy.layers import LayerPolicy
 from rlmanip.policy.network import NetworkPolicy
@@ -30,6 +30,8 @@ class TorchPolicy:
     def export(self, setting: Setting, envs: VectorEnv) -> Policy:
         description = tracing.describe(setting, envs.single_observation_space)
         module = copy.deepcopy(self.module).cpu()
+        for parameter in module.parameters():  # an argmax would hide it from the actions
+            check_finite(parameter.detach().numpy(), "the network's weights")
         with torch.random.fork_rng(devices=[]):  # saving must not change what is learned
             graph = self._trace(module, _observe(envs), description)
         weights = {
