@@ -1,3 +1,5 @@
+import contextlib
+import json
 import os
 import runpy
 import subprocess
@@ -7,9 +9,12 @@ from unittest import mock
 
 import gymnasium
 import numpy as np
+import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
 import rlmanip
+from rlmanip import training
+from rlmanip.training import checkpoint
 
 ROOT = Path(__file__).parent.parent
 IDS = [env_id for env_id in gymnasium.registry if env_id.startswith("RLManip/Fetch")]
@@ -71,6 +76,68 @@ def run_script(script, *words):
     path = str(ROOT / f"baselines/{script}.py" if isinstance(script, str) else script)
     with mock.patch.object(sys, "argv", [path, *map(str, words)]):
         runpy.run_path(path, run_name="__main__")
+
+
+def as_words(**flags):
+    words = []
+    for name, value in flags.items():
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        else:
+            words += [f"--{flag}", json.dumps(value) if isinstance(value, dict) else str(value)]
+    return words
+
+
+def make_args(script, **flags):
+    """What a script's module makes of these flags on its command line."""
+    defaults_for = getattr(script, "defaults_for", None)
+    return training.parse_args(script.Args, defaults_for, as_words(**flags))
+
+
+def train(script, folder, **flags):
+    return script.train(make_args(script, run_dir=folder, **flags))
+
+
+def train_and_look(script, folder, **flags):
+    """The result, and the parts of the run's last checkpoint by name, such as "agent"."""
+    with mock.patch.object(checkpoint, "save", wraps=checkpoint.save) as save:
+        result = train(script, folder, **flags)
+    return result, save.call_args.args[1]
+
+
+class PowerCutError(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def cut_power_at(step):
+    """The run within fails once it has written a checkpoint at or after `step`."""
+    save = checkpoint.save
+
+    def save_and_fail(path, parts):
+        if parts["envs"].steps >= step:
+            save(path, parts)
+            raise PowerCutError
+
+    with mock.patch.object(checkpoint, "save", save_and_fail), pytest.raises(PowerCutError):
+        yield
+
+
+def train_until(step, script, folder, **flags):
+    with cut_power_at(step):
+        train(script, folder, **flags | {"checkpoint_seconds": 0})
+
+
+def resume(script, folder, **flags):
+    return train(script, folder, resume=True, checkpoint_seconds=99, **flags)
+
+
+def outcome(folder):
+    """What two runs that went the same way have in common."""
+    curve = json.loads((folder / "result.json").read_text())["curve"]
+    scores = [(point["step"], point["mean_return"]) for point in curve]
+    return (folder / "policy.safetensors").read_bytes(), scores
 
 
 class PointEnv(gymnasium.Env):

@@ -5,6 +5,7 @@ from unittest import mock
 
 import gymnasium
 import numpy as np
+import onnx
 import pytest
 import torch
 from gymnasium.spaces import Box
@@ -16,23 +17,21 @@ import ppo_continuous
 import ppo_discrete
 import reinforce
 import rlmanip
+import sac_her
 import td3_her
-from helpers import ROOT, PointEnv, python
+from helpers import ROOT, PointEnv, python, train_and_look
 from rlmanip.errors import UsageError
-from rlmanip.policy import Policy
-from rlmanip.training.export import export_layers
-from rlmanip.training.run import Run
+from rlmanip.policy import Setting
+from rlmanip.training.torch_policy import TorchPolicy
 from rlmanip.wrappers import DelayedSensor
 
 SLOW = pytest.mark.slow
 SPARSE = {"reward": "sparse", "curriculum": "none"}
+HINDSIGHT = pytest.mark.parametrize("script", [td3_her, sac_her], ids=["td3", "sac"])
 
 
 def train(script, env_id, folder, **flags):
-    """The result, and what the script gave `Run.keep`."""
-    with mock.patch.object(Run, "keep", autospec=True, side_effect=Run.keep) as keep:
-        result = script.train(script.Args(env_id, run_dir=folder, **{"evaluations": 1} | flags))
-    return result, keep.call_args.args[1:]
+    return train_and_look(script, folder, env_id=env_id, **{"evaluations": 1} | flags)
 
 
 def fetch(task):
@@ -44,6 +43,8 @@ def fetch(task):
     [
         (td3_her, fetch("Reach"), {}, 0.98),
         (td3_her, "Point-v0", {"total_timesteps": 1500, "learning_starts": 300}, 0.9),
+        (sac_her, fetch("Reach"), {}, 0.98),
+        (sac_her, "Point-v0", {"total_timesteps": 1500, "learning_starts": 300}, 0.9),
         (reinforce, fetch("Reach"), {}, 0.98),
         (ppo_discrete, "CartPole-v1", {}, 475),
         (cacla, fetch("Reach"), {"total_timesteps": 30_000}, 0.98),
@@ -53,6 +54,8 @@ def fetch(task):
         pytest.param(cacla, "InvertedPendulum-v5", {}, 950, marks=SLOW),
         pytest.param(cacla, fetch("ValveGrasped"), {}, 0.95, marks=SLOW),
         pytest.param(cacla_predictive, "RLManip/Docking-v0", {}, 0.95, marks=SLOW),
+        pytest.param(sac_her, fetch("Valve"), {}, 0.95, marks=SLOW),
+        pytest.param(sac_her, fetch("PickAndPlace"), {}, 0.95, marks=SLOW),
         *(
             pytest.param(td3_her, fetch(task), flags, 0.95, marks=SLOW)
             for task, flags in [("Valve", {}), ("Push", {}), ("PickAndPlace", {}), ("Push", SPARSE)]
@@ -68,15 +71,16 @@ def test_learns(script, env_id, flags, least, tmp_path):
 class TestValueLooksPastATimeLimitButNotPastAnEnd:
     def test_ppo_discrete(self, ends, value, tmp_path):
         flags = {"env_kwargs": {"ends": ends, "discrete": True}, "num_steps": 8, "gamma": 0.8}
-        _, (agent, _) = train(ppo_discrete, "Treadmill-v0", tmp_path, total_timesteps=4000, **flags)
-        assert agent.value(torch.zeros(1, 1)).item() == pytest.approx(value, rel=0.03)
+        _, parts = train(ppo_discrete, "Treadmill-v0", tmp_path, total_timesteps=4000, **flags)
+        assert parts["agent"].value(torch.zeros(1, 1)).item() == pytest.approx(value, rel=0.03)
 
     def test_cacla(self, ends, value, tmp_path):
         flags = {"env_kwargs": {"ends": ends}, "num_envs": 1, "gamma": 0.8, "learning_rate": 0.01}
-        _, (agent, _) = train(cacla, "Treadmill-v0", tmp_path, total_timesteps=500, **flags)
-        assert agent.critic(torch.zeros(1)).item() / 0.2 == pytest.approx(value, rel=0.03)
+        _, parts = train(cacla, "Treadmill-v0", tmp_path, total_timesteps=500, **flags)
+        assert parts["agent"].critic(torch.zeros(1)).item() / 0.2 == pytest.approx(value, rel=0.03)
 
-    def test_td3_her(self, ends, value, tmp_path):
+    @HINDSIGHT
+    def test_hindsight(self, script, ends, value, tmp_path):
         class Paying(PointEnv):
             def step(self, action):
                 return self.observe(), 1.0, ends, True, {}
@@ -84,7 +88,8 @@ class TestValueLooksPastATimeLimitButNotPastAnEnd:
             def compute_reward(self, achieved_goal, desired_goal, info):
                 return np.ones(np.shape(achieved_goal)[:-1])
 
-        gymnasium.register(f"Paying{ends}-v0", Paying)
+        env_id = f"Paying{len(gymnasium.registry)}-v0"
+        gymnasium.register(env_id, Paying)
         flags = {
             "learning_starts": 0,
             "gamma": 0.8,
@@ -93,20 +98,31 @@ class TestValueLooksPastATimeLimitButNotPastAnEnd:
             "batch_size": 32,
         }
         flags |= {"total_timesteps": 2000, "q_lr": 0.02, "bfloat16": False}
-        _, (_, agent, *_) = train(td3_her, f"Paying{ends}-v0", tmp_path, **flags)
-        q = agent.q_values(torch.zeros(1, 8), torch.zeros(1, 2))
+        if script is sac_her:  # or the value would hold the entropy bonus too
+            flags |= {"alpha": 1e-6, "autotune": False}
+        _, parts = train(script, env_id, tmp_path, **flags)
+        q = script.q_values(parts["agent"].critics, torch.zeros(1, 8), torch.zeros(1, 2))
         assert q[0].tolist() == pytest.approx([value] * 2, rel=0.03)
 
 
-def test_reinforce_returns_stop_at_each_envs_own_end():
-    rewards, ends = [[1, 1], [2, 4], [9, 8]], [[False, False], [True, False], [True, True]]
-    steps = [
-        (np.array(r), None, np.array(e), np.zeros(2, bool))
-        for r, e in zip(rewards, ends, strict=True)
+def fake_envs(num_envs, steps, action_space, observation_size=1):
+    """They show zeros, and `steps` has the rewards and the ends of each step."""
+    observation = np.zeros((num_envs, observation_size), np.float32)
+    envs = mock.Mock(num_envs=num_envs, observation=observation, outcome=observation)
+    envs.single_observation_space = Box(-9, 9, (observation_size,))
+    envs.single_action_space = action_space
+    envs.reset.return_value = observation, {}
+    envs.step.side_effect = [
+        (observation, np.array(rewards), np.array(ends), np.zeros(num_envs, bool), {})
+        for rewards, ends in steps
     ]
-    envs = mock.Mock(num_envs=2, observation=np.zeros((2, 1), np.float32), observation_size=1)
-    envs.configure_mock(action_size=2, **{"step.side_effect": steps})
-    agent = reinforce.Agent(envs, reinforce.Args(**reinforce.NETWORK))
+    return envs
+
+
+def test_reinforce_returns_stop_at_each_envs_own_end():
+    steps = [([1, 1], [False, False]), ([2, 4], [True, False]), ([9, 8], [True, True])]
+    envs = fake_envs(2, steps, gymnasium.spaces.Discrete(2))
+    agent = reinforce.Agent(envs, reinforce.Args())
     *_, returns, time = reinforce.play(agent, envs, 0.5)
     assert returns.tolist() == [1 + 1, 1 + 2 + 2, 2, 4 + 4, 8]
     assert time.tolist() == [0, 0, 1, 1, 2]
@@ -114,31 +130,33 @@ def test_reinforce_returns_stop_at_each_envs_own_end():
 
 @pytest.mark.parametrize(("var", "repeats"), [(False, [0, 1, 1]), (True, [0, 1, 3])])
 def test_cacla_moves_only_towards_actions_that_beat_the_critic(var, repeats):
-    args = cacla.Args(gamma=0, var=var, var_rate=0, **cacla.NETWORK)
-    x, mean, errors = (
-        torch.zeros(3, 1),
-        torch.zeros(3, 1, requires_grad=True),
-        torch.tensor([-5, 0.3, 2.1]),
-    )
-    step = [x, torch.ones(3, 1), errors, x, torch.ones(3)]
-    cacla.losses(cacla.Agent(1, 1, args), mean, step, args)[1].backward()
+    args = cacla.Args(gamma=0, var=var, var_rate=0)
+    envs = fake_envs(3, [([-5, 0.3, 2.1], [False] * 3)], Box(-1, 1, (1,)))
+    agent = cacla.Agent(envs, args)
+    mean = torch.zeros(3, 1, requires_grad=True)
+    agent.actor.forward = lambda _: mean
+    with mock.patch.object(torch, "randn_like", torch.ones_like):
+        _, policy_loss = cacla.act(agent, envs, torch.zeros(3, 1), 1.0, args)
+    policy_loss.backward()
     assert (-1.5 * mean.grad).flatten().tolist() == pytest.approx(repeats)
 
 
 def test_saved_elman_network_remembers_as_the_torch_one():
     torch.manual_seed(0)
-    elman, actor = cacla_predictive.Elman(3, 2, 8), torch.nn.Linear(3, 2)
-    torch.nn.init.normal_(elman.readout.weight)
+    envs = fake_envs(4, [], Box(-1, 1, (2,)), observation_size=3)
+    agent = cacla_predictive.Agent(envs, cacla_predictive.Args(context_size=8))
+    torch.nn.init.normal_(agent.elman.readout.weight)
+    torch.nn.init.normal_(agent.actor[-1].weight, std=0.1)
+    source = TorchPolicy(cacla_predictive.PredictivePolicy(agent))
+    policy = source.export(Setting("Some-v0", {}), envs)
     readings = torch.randn(6, 4, 3)
-    policy = Policy(
-        export_layers(torch.nn.Sequential(elman, actor), readings[0].numpy()), (3,), (2,)
-    )
     for _ in range(2):
-        action, context = torch.zeros(4, 2), None
+        action = torch.zeros(4, 2)
+        context = None
         policy.reset()
         for reading in readings:
-            state, context = elman.predict(torch.cat([reading, action], dim=1)[None], context)
-            action = actor(state[0]).detach()
+            state, context = agent.elman(torch.cat([reading, action], dim=1)[None], context)
+            action = agent.actor(state[0]).detach().clamp(-1, 1)
             np.testing.assert_allclose(policy(reading.numpy()), action, atol=1e-5)
 
 
@@ -147,14 +165,14 @@ def test_predictor_learns_the_present_from_late_readings(tmp_path):
     train(cacla_predictive, "RLManip/Docking-v0", tmp_path, **flags)
     policy, errors = rlmanip.load_policy(tmp_path), []
     env = DelayedSensor(gymnasium.make("RLManip/Docking-v0"), 4, 0.01)
-    readout = policy.layers[0][1]
+    weight, bias = (policy.weights[f"agent.elman.readout.{name}"] for name in ("weight", "bias"))
     for seed in range(20):
         reading, _ = env.reset(seed=seed)
         policy.reset()
         for _ in range(8):
             action, (x, y, _) = policy(reading), env.unwrapped.pose
-            correction = readout["readout_weight"] @ policy._memory["context"][0]
-            guesses = np.array([reading, reading + correction + readout["readout_bias"]])
+            correction = weight @ policy._memory[1].ravel()
+            guesses = np.array([reading, reading + correction + bias])
             errors.append(np.abs(np.hypot(*guesses.T[:2]) - np.hypot(x, y)))
             reading = env.step(action)[0]
     late, predicted = np.mean(errors, axis=0)
@@ -165,6 +183,7 @@ def test_predictor_learns_the_present_from_late_readings(tmp_path):
     ("name", "flags", "tags"),
     [
         ("td3_her", "--learning-starts 0 --num-envs 4", {"qf1_values", "qf2_loss", "actor_loss"}),
+        ("sac_her", "--learning-starts 0 --num-envs 4", {"qf1_values", "actor_loss", "alpha"}),
         ("reinforce", "--discount-gradient --activation elu --num-layers 3", {"policy_loss"}),
         ("ppo_discrete", "--num-steps 8 --hidden-size 10 --clip-vloss", {"approx_kl", "clipfrac"}),
         ("cacla", "--env-id Pendulum-v1", {"value_loss"}),
@@ -186,27 +205,26 @@ def test_script_fills_a_run_folder(name, flags, tags, tmp_path):
 def test_network_flags_shape_the_saved_policy(tmp_path):
     flags = {"num_layers": 3, "hidden_size": 10, "activation": "relu", "total_timesteps": 1}
     train(ppo_discrete, "FrozenLake-v1", tmp_path, **flags)
-    layers = rlmanip.load_policy(tmp_path).layers
-    assert [a["weight"].shape for _, a in layers if "weight" in a] == [
-        (10, 16),
-        (10, 10),
-        (10, 10),
-        (4, 10),
-    ]
-    assert [kind for kind, _ in layers].count("relu") == 3
+    policy = rlmanip.load_policy(tmp_path)
+    shapes = [policy.weights[f"actor.{index}.weight"].shape for index in (0, 2, 4, 6)]
+    assert shapes == [(10, 16), (10, 10), (10, 10), (4, 10)]
+    operators = [node.op_type for node in onnx.load_from_string(policy.graph).graph.node]
+    assert operators.count("Relu") == 3
 
 
-def test_sparse_her_uses_no_knowledge_of_the_task(tmp_path):
+@HINDSIGHT
+def test_sparse_her_uses_no_knowledge_of_the_task(script, tmp_path):
     flags = {"total_timesteps": 200, "num_envs": 2, "eval_episodes": 1}
-    result, _ = train(td3_her, fetch("Push"), tmp_path, **flags, **SPARSE)
+    result, _ = train(script, fetch("Push"), tmp_path, **flags, **SPARSE)
     assert result["aids"] == ["goal-delta inputs"]
-    assert result["args"]["idle_weight"] == td3_her.NO_TASK_KNOWLEDGE["idle_weight"]
+    assert result["args"]["idle_weight"] == script.NO_TASK_KNOWLEDGE.idle_weight
 
 
 @pytest.mark.parametrize(
     ("script", "env_id", "message"),
     [
         (td3_her, "Pendulum-v1", "needs a goal env"),
+        (sac_her, "Pendulum-v1", "needs a goal env"),
         (cacla, "CartPole-v1", "Use ppo_discrete.py"),
         (ppo_discrete, "Pendulum-v1", "Use ppo_continuous.py"),
     ],
@@ -221,6 +239,7 @@ def test_wrong_kind_of_env_is_named(script, env_id, message, tmp_path):
     ("script", "env_id", "flags"),
     [
         (td3_her, fetch("Reach"), {"q_lr": 1e30}),
+        (sac_her, fetch("Reach"), {"q_lr": 1e30}),
         (cacla, "Pendulum-v1", {"policy_lr": 1e30}),
         (ppo_discrete, "CartPole-v1", {"learning_rate": 1e30, "activation": "relu"}),
     ],
@@ -231,9 +250,10 @@ def test_divergence_is_named_and_gives_no_result(script, env_id, flags, tmp_path
     assert not (tmp_path / "result.json").exists()
 
 
-def test_her_with_many_envs_runs_long_enough_to_learn(tmp_path):
+@HINDSIGHT
+def test_her_with_many_envs_runs_long_enough_to_learn(script, tmp_path):
     flags = {"num_envs": 1024, "updates_per_step": 0.04}
-    result, _ = train(td3_her, fetch("Reach"), tmp_path, **flags)
+    result, _ = train(script, fetch("Reach"), tmp_path, **flags)
     assert result["success_rate"] > 0.95
 
 
@@ -247,9 +267,10 @@ def test_her_with_many_envs_runs_long_enough_to_learn(tmp_path):
         (fetch("ValveMultiTurn"), {"buffer_size": 100, "episode_steps": 0}, "--buffer-size"),
     ],
 )
-def test_her_run_that_cannot_learn_gives_no_result(env_id, flags, message, tmp_path):
+@HINDSIGHT
+def test_her_run_that_cannot_learn_gives_no_result(script, env_id, flags, message, tmp_path):
     with pytest.raises(UsageError, match=message):
-        train(td3_her, env_id, tmp_path, **flags)
+        train(script, env_id, tmp_path, **flags)
     assert not (tmp_path / "result.json").exists()
 
 
@@ -310,12 +331,14 @@ def test_each_action_entry_is_scaled_by_its_own_bounds(script, kind, tmp_path):
     assert np.abs((action - np.array(best)) / scale).max() < 0.25
 
 
-def test_her_refuses_unbounded_actions(tmp_path):
+@HINDSIGHT
+def test_her_refuses_unbounded_actions(script, tmp_path):
     def unbounded():
         env = PointEnv()
         env.action_space = Box(-np.inf, np.inf, (2,))
         return env
 
-    gymnasium.register("UnboundedPoint-v0", unbounded)
+    env_id = f"Unbounded{len(gymnasium.registry)}-v0"
+    gymnasium.register(env_id, unbounded)
     with pytest.raises(UsageError, match="needs bounded actions"):
-        train(td3_her, "UnboundedPoint-v0", tmp_path)
+        train(script, env_id, tmp_path)

@@ -1,5 +1,4 @@
 import json
-from unittest import mock
 
 import gymnasium
 import imageio.v3 as imageio
@@ -10,13 +9,22 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import ppo_continuous as ppo
 import rlmanip
-from helpers import ROOT, VALVE, play, python
+from helpers import (
+    ROOT,
+    VALVE,
+    as_words,
+    make_args,
+    play,
+    python,
+    run_script,
+    train,
+    train_and_look,
+)
 from rlmanip.training.evaluation import EVALUATION_SEED, training_seed
-from rlmanip.training.flags import main
 
 SCRIPT = ROOT / "baselines/ppo_continuous.py"
 BRIEF = {"total_timesteps": 400, "num_envs": 4, "num_steps": 50, "eval_episodes": 4}
-BRIEF_FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in BRIEF.items()]
+BRIEF_FLAGS = as_words(**BRIEF)
 CLEANRL_TAGS = {
     *(f"charts/{tag}" for tag in ("episodic_return", "episodic_length", "learning_rate", "SPS")),
     *(f"losses/{tag}" for tag in ("value_loss", "policy_loss", "entropy", "explained_variance")),
@@ -46,9 +54,9 @@ def test_normalizer_equals_the_moments_of_all_its_data():
 @pytest.mark.parametrize(("ends", "value"), [(False, 1 / (1 - 0.8)), (True, 1)])
 def test_value_looks_past_a_time_limit_but_not_past_an_end(ends, value, tmp_path):
     flags = BRIEF | {"total_timesteps": 8000, "gamma": 0.8, "learning_rate": 0.01, "evaluations": 1}
-    with mock.patch.object(ppo, "collect", wraps=ppo.collect) as collect:
-        result = ppo.train(ppo.Args("Treadmill-v0", {"ends": ends}, run_dir=tmp_path, **flags))
-    agent = collect.call_args.args[0]
+    flags |= {"env_id": "Treadmill-v0", "env_kwargs": {"ends": ends}}
+    result, parts = train_and_look(ppo, tmp_path, **flags)
+    agent = parts["agent"]
     assert agent.value(agent.normalize(torch.zeros(1, 1))).item() == pytest.approx(value, rel=0.03)
     assert (result["success_rate"], result["mean_return"]) == (None, 1 if ends else 3)
 
@@ -57,7 +65,9 @@ def test_script_fills_a_run_folder_whose_policy_gives_its_result(tmp_path):
     flags = "--env-kwargs", "reward_type=dense", "damping=0.3", "--capture-video", "--track"
     process = python(SCRIPT, *BRIEF_FLAGS, *flags, cwd=tmp_path, env={"WANDB_MODE": "offline"})
     assert process.returncode == 0, process.stderr
-    assert "Aids: thesis curriculum, 25-step episodes, goal-delta inputs." in process.stdout
+    defaults = make_args(ppo)
+    aids = f"{defaults.curriculum} curriculum, {defaults.episode_steps}-step episodes"
+    assert f"Aids: {aids}, goal-delta inputs." in process.stdout
     assert "Success rate" in process.stdout
     assert "100%" in process.stderr
 
@@ -66,7 +76,7 @@ def test_script_fills_a_run_folder_whose_policy_gives_its_result(tmp_path):
     assert (result["env_id"], result["seed"], result["steps"]) == (VALVE, 1, 400)
     assert [point["step"] for point in result["curve"]] == [200, 400]
     assert result["curve"][-1]["seconds"] == result["train_seconds"] > 0
-    assert result["args"]["learning_rate"] == ppo.RLMANIP_ENVS["learning_rate"]
+    assert result["args"]["learning_rate"] == defaults.learning_rate
     assert result["versions"]["torch"].startswith(torch.__version__[:4])
 
     policy = rlmanip.load_policy(folder)
@@ -104,7 +114,7 @@ def test_a_seed_fixes_the_run(tmp_path):
     files = []
     for index, (seed, evaluations) in enumerate([(3, 1), (3, 2), (4, 1)]):
         folder = tmp_path / str(index)
-        ppo.train(ppo.Args(seed=seed, run_dir=folder, evaluations=evaluations, **BRIEF))
+        train(ppo, folder, seed=seed, evaluations=evaluations, **BRIEF)
         files.append((folder / "policy.safetensors").read_bytes())
     assert files[0] == files[1] != files[2]
 
@@ -125,12 +135,12 @@ def test_evaluation_seeds_are_never_trained_on():
 
 def test_learns_a_foreign_goal_env_with_another_reward(tmp_path):
     flags = {"total_timesteps": 10_000, "num_steps": 32, "reward": "dense", "clip_vloss": True}
-    result = ppo.train(ppo.Args("Point-v0", run_dir=tmp_path, target_kl=0.1, **flags))
+    result = train(ppo, tmp_path, env_id="Point-v0", target_kl=0.1, **flags)
     assert result["success_rate"] > 0.9
 
 
 def test_learns_to_reach(tmp_path):
-    ppo.train(ppo.Args("RLManip/FetchReach-v0", run_dir=tmp_path, evaluations=1))
+    train(ppo, tmp_path, env_id="RLManip/FetchReach-v0", evaluations=1)
     envs = gymnasium.make_vec("RLManip/FetchReach-v0", 200)
     assert play(envs, rlmanip.load_policy(tmp_path))[2]["is_success"].mean() >= 0.98
 
@@ -155,9 +165,8 @@ def test_learns_to_reach(tmp_path):
 )
 def test_mistake_gets_one_message_and_leaves_no_folder(flags, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("sys.argv", ["ppo_continuous.py", *flags.split()])
     with pytest.raises(SystemExit) as stop:
-        main(ppo.train, ppo.Args)
+        run_script("ppo_continuous", *flags.split())
     assert message in stop.value.code
     assert not list(tmp_path.iterdir())
 
@@ -173,7 +182,7 @@ def test_stock_id_that_cannot_be_built_names_the_cause_and_our_id(tmp_path):
 def test_used_run_folder_is_not_overwritten(tmp_path):
     (tmp_path / "result.json").write_text("precious")
     with pytest.raises(ValueError, match="already holds a run"):
-        ppo.train(ppo.Args(run_dir=tmp_path, **BRIEF))
+        train(ppo, tmp_path, **BRIEF)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
 
 
@@ -191,4 +200,4 @@ def test_used_run_folder_is_not_overwritten(tmp_path):
     ],
 )
 def test_default_flags_solve(env_id, key, least, tmp_path):
-    assert ppo.train(ppo.Args(env_id, seed=11, run_dir=tmp_path))[key] >= least
+    assert train(ppo, tmp_path, env_id=env_id, seed=11)[key] >= least

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import rlmanip
-import valve_vision
-from helpers import PIXELS, VALVE, assert_same, noisy_expert, part, play
-from rlmanip import vision, wrappers
+from helpers import PIXELS, VALVE, assert_same, part, play
+from rlmanip import wrappers
 from rlmanip.envs.tasks.valve import STEM
 
 WHEEL, RANDOMIZED = "RLManip/FetchValveMultiTurn-v0", "RLManip/FetchValveRandomized-v0"
@@ -114,18 +113,6 @@ def test_pictures_do_not_show_the_goal_and_match_the_full_model():
     assert (np.abs(depth - env.render())[is_drawn] < 0.02).mean() > 0.85
 
 
-def test_a_right_estimate_gives_the_valve_tasks_own_observation():
-    pixels, states = gymnasium.make_vec(PIXELS, 4, image_size=8), gymnasium.make_vec(VALVE, 4)
-    pixels.reset(seed=0)
-    policy, (true, _) = noisy_expert(states, noise=0.1), states.reset(seed=0)
-    for _ in range(20):
-        action = policy(true)
-        (seen, *_, info), true = pixels.step(action), states.step(action)[0]
-        rebuilt = vision.as_valve_observation(seen, vision.estimator_targets(seen, info))
-        for key in true:
-            np.testing.assert_allclose(rebuilt[key], true[key], atol=1e-5)
-
-
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
@@ -134,24 +121,8 @@ def test_a_right_estimate_gives_the_valve_tasks_own_observation():
         (lambda: rlmanip.expert(PIXELS), "reads the simulation"),
         (lambda: rlmanip.load_policy(VALVE)(gymnasium.make(PIXELS).reset()[0]), "cannot read"),
         (lambda: gymnasium.make(RANDOMIZED, split="test"), "split must be one of"),
-        (lambda: valve_vision.train(valve_vision.Args(VALVE)), "is for RLManip/FetchValvePixels"),
-        (lambda: valve_vision.train(valve_vision.Args(policy=WHEEL, num_envs=1)), "--policy must"),
     ],
 )
 def test_mistake_is_named(mistake, message):
     with pytest.raises(ValueError, match=message):
         mistake()
-
-
-@pytest.mark.parametrize(
-    ("steps", "least"), [(8000, 0.4), pytest.param(60_000, 0.9, marks=pytest.mark.slow)]
-)
-def test_vision_policy_turns_the_valve_from_observations_alone(steps, least, tmp_path):
-    flags = {"total_timesteps": steps, "num_envs": 16, "evaluations": 1, "eval_episodes": 1}
-    valve_vision.train(valve_vision.Args(run_dir=tmp_path, seed=17, **flags))
-    policy, envs = rlmanip.load_policy(tmp_path), gymnasium.make_vec(PIXELS, 40)
-    _, last, info = play(envs, policy)
-    assert info["is_success"].mean() >= least
-    assert policy({key: rows[0] for key, rows in last.items()}) == pytest.approx(
-        policy(last)[0], abs=1e-3
-    )

@@ -18,6 +18,8 @@ from gymnasium.envs.registration import EnvSpec
 import rlmanip
 from helpers import ROOT, run_script
 from rlmanip.cli import main
+from rlmanip.training.envs import describe_env
+from rlmanip.training.export import to_onnx
 
 ARCHIVE = ROOT / "tests/release/0.1.0.zip"
 NAMES = zipfile.ZipFile(ARCHIVE).namelist()
@@ -142,6 +144,26 @@ def test_results_plot(stored, capsys):
         assert re.search(row, printed), printed
 
 
+def weights_in_format_1(policy):
+    """The learned matrices, laid out as torch has them."""
+    if policy.estimator:
+        count = sum(name.startswith("weight") for name in policy.estimator)
+        matrices = [policy.estimator[f"weight{index}"] for index in range(count)]
+        return [each.transpose(0, 3, 1, 2) if each.ndim == 4 else each for each in matrices]
+    return [arrays["weight"] for _, arrays in policy.layers if "weight" in arrays]
+
+
+def weights_in_format_2(policy):
+    weights = {name.removeprefix("agent."): each for name, each in policy.weights.items()}
+    network = "target_actor" if "target_actor.0.weight" in weights else "actor|eye|head"
+    names = [name for name in sorted(weights) if re.fullmatch(rf"({network})\.\d\.weight", name)]
+    matrices = [weights[name] for name in names]
+    if policy.has_memory:
+        elman = np.hstack([weights["elman.rnn.weight_ih_l0"], weights["elman.rnn.weight_hh_l0"]])
+        return [elman, *matrices]
+    return matrices
+
+
 @pytest.mark.parametrize("name", folders("stopped"))
 def test_stopped_run_goes_on_to_the_policy_of_an_unbroken_one(name, stored):
     folder = stored / "stopped" / name
@@ -153,16 +175,35 @@ def test_stopped_run_goes_on_to_the_policy_of_an_unbroken_one(name, stored):
     # The seconds show that these evaluations were not made again.
     assert result["curve"][: len(before["curve"])] == before["curve"] != []
 
-    def distance(policy):
-        weights = zip(policy.layers, rlmanip.load_policy(f"finished/{name}").layers, strict=True)
-        return sum(
-            np.abs(mine[key] - theirs[key]).sum()
-            for (_, mine), (_, theirs) in weights
-            for key in mine
-            if key.startswith("weight")
-        )
+    finished = weights_in_format_1(rlmanip.load_policy(f"finished/{name}"))
 
-    assert distance(rlmanip.load_policy(folder)) < 0.5 * distance(stopped)
+    def distance(weights):
+        pairs = zip(weights, finished, strict=True)
+        return sum(np.abs(mine - theirs).sum() for mine, theirs in pairs)
+
+    resumed = weights_in_format_2(rlmanip.load_policy(folder))
+    assert distance(resumed) < 0.5 * distance(weights_in_format_1(stopped))
+
+
+NETWORKS = [f"finished/{name}" for name in folders("stopped")] + ["policies/layer_norm"]
+
+
+@pytest.mark.parametrize("folder", NETWORKS)
+def test_network_exports_to_a_graph_that_acts_as_it_did(folder, stored):
+    policy = rlmanip.load_policy(folder)
+    space = describe_env(policy.env_id, policy.env_kwargs).observation_space
+    (stored / "policy.onnx").write_bytes(to_onnx(policy, space))
+    exported = rlmanip.load_policy("policy.onnx")
+    assert exported.setting == policy.setting
+    for observation, action in stored_steps(stored / folder):
+        np.testing.assert_allclose(exported(observation), action, atol=1e-5, rtol=0, strict=True)
+
+
+def test_finished_run_has_no_checkpoint_to_go_on_from_and_says_what_to_do(stored):
+    flags = "--resume", "--run-dir", "finished/cacla", "--total-timesteps", 900
+    with pytest.raises(SystemExit, match=r"--init-from finished.cacla$"):
+        run_script("cacla", *flags)
+    assert (stored / "finished/cacla/result.json").exists()
 
 
 def test_recording_replays(stored):

@@ -1,18 +1,24 @@
 """A run trains on what was asked for, and lists every aid that it has."""
 
+import importlib
 import json
 from unittest import mock
 
 import numpy as np
 import pytest
-from rlmanip.training.training_envs import TrainingEnvs
 
 import rlmanip
-from helpers import VALVE, run_script
+from helpers import VALVE, make_args, run_script
+from rlmanip.training import Monitor, as_tensors
 
 DENSE, REACH = "RLManip/FetchValveDense-v0", "RLManip/FetchReach-v0"
 BRIEF = "--total-timesteps 128 --num-envs 2 --eval-episodes 1 --evaluations 1"
-BRIEFER = {"ppo_continuous": "--num-steps 64", "td3_her": "--batch-size 4"}
+BRIEFER = {
+    "ppo_continuous": "--num-steps 64",
+    "td3_her": "--batch-size 4",
+    "sac_her": "--batch-size 4",
+}
+SCRIPTS = ["ppo_continuous", "td3_her", "sac_her", "cacla", "reinforce"]
 
 
 def train(script, line, folder):
@@ -21,18 +27,18 @@ def train(script, line, folder):
 
     def step(self, *arguments, **more):
         transition = original(self, *arguments, **more)
-        steps.append((self, self.raw_step))
+        steps.append((self, transition))
         return transition
 
-    original = TrainingEnvs.step
+    original = Monitor.step
     words = f"{BRIEF} {BRIEFER.get(script, '')} {line}".split()
-    with mock.patch.object(TrainingEnvs, "step", step):
+    with mock.patch.object(Monitor, "step", step):
         run_script(script, "--run-dir", folder, *words)
     result = json.loads((folder / "result.json").read_text())
     return result, steps[0][0], [step for _, step in steps]
 
 
-@pytest.mark.parametrize("script", ["ppo_continuous", "td3_her", "cacla", "reinforce"])
+@pytest.mark.parametrize("script", SCRIPTS)
 @pytest.mark.parametrize(
     ("line", "reward"),
     [
@@ -51,17 +57,21 @@ def test_chosen_reward_is_the_one_trained_on(script, line, reward, tmp_path):
     assert ("staged reward" in result["aids"]) == (reward == "staged")
 
 
-@pytest.mark.parametrize("script", ["ppo_continuous", "td3_her", "cacla", "reinforce"])
+@pytest.mark.parametrize("script", SCRIPTS)
 def test_without_aids_the_learner_gets_the_plain_env(script, tmp_path):
     result, envs, steps = train(script, f"--env-id {VALVE} --no-aids", tmp_path)
     assert result["aids"] == []
-    assert envs.envs is envs.envs.unwrapped
+    assert envs.env is envs.unwrapped
     assert [step[3].all() for step in steps[:50]] == [False] * 49 + [True]
     observation = steps[0][0]
     plain = np.hstack(
         [observation[key] for key in ("observation", "desired_goal", "achieved_goal")]
     )
-    np.testing.assert_allclose(envs.encode(observation), plain, atol=1e-6)
+    module = importlib.import_module(script)
+    args = make_args(module, env_id=VALVE, aids=False)
+    space = [] if script.endswith("_her") else [envs.single_observation_space]
+    inputs = module.features(as_tensors(observation), *space, args)
+    np.testing.assert_allclose(inputs, plain, atol=1e-6)
     assert rlmanip.load_policy(tmp_path)(observation).shape == (2, 5)
 
 
@@ -102,11 +112,16 @@ def test_tabular_aids_are_listed_and_can_be_turned_off(line, aids, tmp_path):
         ("sarsa", f"--env-id {REACH} --goal-inputs plain --entries -4", "picks the goal delta"),
         ("ppo_discrete", "--goal-inputs delta", "needs a goal env"),
         ("ppo_discrete", "--upload-model --no-save-model", "needs the policy"),
-        ("valve_vision", "--activation tanh", "no use for"),
-        ("valve_vision", "--reward dense", "no use for"),
     ],
 )
 def test_flag_that_would_have_no_effect_is_refused(script, line, message, tmp_path):
     with pytest.raises(SystemExit, match=message):
         run_script(script, "--run-dir", tmp_path / "run", *line.split())
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("line", ["--activation tanh", "--reward dense"])
+def test_valve_vision_has_no_flag_that_it_would_ignore(line, capsys):
+    with pytest.raises(SystemExit):
+        run_script("valve_vision", *line.split())
+    assert "Unrecognized" in "".join(capsys.readouterr())

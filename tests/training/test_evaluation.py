@@ -25,6 +25,7 @@ RUNS = [
     ("cacla", "--env-id RLManip/FetchReachDense-v0 --no-aids --env-kwargs tolerance=0.15"),
     ("ppo_continuous", "--env-id RLManip/FetchPush-v0 --env-kwargs terminate_on_success=yes"),
     ("td3_her", "--env-id Point-v0"),
+    ("sac_her", "--env-id Point-v0"),
 ]
 
 

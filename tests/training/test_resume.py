@@ -1,4 +1,5 @@
 import collections
+import dataclasses
 import errno
 import importlib
 import json
@@ -8,8 +9,10 @@ import signal
 import subprocess
 import sys
 import time
+import types
 from unittest import mock
 
+import gymnasium
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -17,39 +20,26 @@ import torch
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 import ppo_continuous as ppo
-from helpers import ROOT, python, run_script
+from helpers import (
+    ROOT,
+    PowerCutError,
+    as_words,
+    outcome,
+    python,
+    resume,
+    run_script,
+    train,
+    train_until,
+)
+from rlmanip import training
 from rlmanip.errors import as_command
-from rlmanip.training import checkpoint
-from rlmanip.training.flags import TorchFlags, main
 from rlmanip.training.run import Run
 from rlmanip.training.scripts import find_script, version_of
 
-FEW = {"eval_episodes": 2, "evaluations": 3, "num_envs": 4, "checkpoint_seconds": 0}
+FEW = {"eval_episodes": 2, "evaluations": 3, "num_envs": 4}
+HER = FEW | dict(total_timesteps=600, learning_starts=150, buffer_size=250, batch_size=16)
 PPO = FEW | {"total_timesteps": 600, "num_steps": 25}
 FOLDER_AFTER_A_STOP = {"checkpoint.safetensors", "progress.json", "policy.safetensors"}
-
-
-class PowerCutError(Exception):
-    pass
-
-
-def stop_at(step, train, args):
-    """Trains until the first checkpoint at or after `step` is written."""
-    save = checkpoint.save
-
-    def save_and_fail(path, parts):
-        if parts[0].steps >= step:
-            save(path, parts)
-            raise PowerCutError
-
-    with mock.patch.object(checkpoint, "save", save_and_fail), pytest.raises(PowerCutError):
-        train(args)
-
-
-def outcome(folder):
-    curve = json.loads((folder / "result.json").read_text())["curve"]
-    scores = [(point["step"], point["mean_return"]) for point in curve]
-    return (folder / "policy.safetensors").read_bytes(), scores
 
 
 @pytest.mark.parametrize(
@@ -66,28 +56,23 @@ def outcome(folder):
             "valve_vision",
             "RLManip/FetchValvePixels-v0",
             FEW
-            | dict(total_timesteps=440, env_kwargs={"image_size": 8}, channels=1, buffer_size=64),
+            | dict(total_timesteps=440, env_kwargs={"image_size": 8}, channels=1, buffer_size=4096),
         ),
-        (
-            "td3_her",
-            "RLManip/FetchValve-v0",
-            FEW | dict(total_timesteps=600, learning_starts=150, buffer_size=250, batch_size=16),
-        ),
+        ("td3_her", "RLManip/FetchValve-v0", HER),
+        ("sac_her", "RLManip/FetchValve-v0", HER),
     ],
 )
 def test_resumed_run_ends_as_an_unbroken_one(script, env_id, flags, tmp_path):
     module = importlib.import_module(script)
-    whole = module.Args(env_id, run_dir=tmp_path / "whole", **flags | {"checkpoint_seconds": 99})
-    module.train(whole)
-    args = module.Args(env_id, run_dir=tmp_path / "broken", **flags)
-    for step in (90, 330):
-        stop_at(step, module.train, args)
-        args.resume = True
-    assert json.loads((args.run_dir / "progress.json").read_text())["curve"]
-    args.checkpoint_seconds = 99
-    module.train(args)
-    assert outcome(args.run_dir) == outcome(whole.run_dir)
-    assert not (args.run_dir / "checkpoint.safetensors").exists()
+    train(module, tmp_path / "whole", env_id=env_id, **flags)
+    folder = tmp_path / "broken"
+    train_until(90, module, folder, env_id=env_id, **flags)
+    train_until(330, module, folder, resume=True)
+    assert json.loads((folder / "progress.json").read_text())["curve"]
+    resume(module, folder)
+    assert outcome(folder) == outcome(tmp_path / "whole")
+    assert (folder / "checkpoint.safetensors").exists()
+    assert not (folder / "progress.json").exists()
 
 
 def start(folder, *flags):
@@ -114,8 +99,8 @@ def test_a_signal_saves_a_checkpoint_and_says_how_to_go_on(number, tmp_path):
 @pytest.mark.parametrize("kills", [1, pytest.param(20, marks=pytest.mark.slow)])
 def test_killed_at_random_moments(kills, tmp_path):
     flags = PPO | {"total_timesteps": 2000 + 1000 * kills, "evaluations": 10}
-    ppo.train(ppo.Args(run_dir=tmp_path / "whole", **flags))
-    words = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
+    train(ppo, tmp_path / "whole", **flags)
+    words = as_words(**flags, checkpoint_seconds=0)
     folder = tmp_path / "killed"
     for delay in np.random.default_rng(0).uniform(0, 0.2, kills):
         logs = set(folder.glob("events.out.*"))
@@ -133,28 +118,33 @@ def test_killed_at_random_moments(kills, tmp_path):
     assert outcome(folder) == outcome(tmp_path / "whole")
 
 
+@pytest.fixture(scope="module")
+def first_stopped(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stopped")
+    train_until(200, ppo, folder, gamma=0.96, **PPO)
+    return folder
+
+
 @pytest.fixture
-def stopped(tmp_path):
-    args = ppo.Args(run_dir=tmp_path, **PPO)
-    stop_at(200, ppo.train, args)
-    args.resume = True
-    return args, tmp_path / "checkpoint.safetensors"
+def stopped(first_stopped, tmp_path):
+    """The checkpoint of a stopped run."""
+    return shutil.copytree(first_stopped, tmp_path / "stopped") / "checkpoint.safetensors"
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(stopped):
-    args, path = stopped
-    before, fsync = path.read_bytes(), os.fsync
+    before = stopped.read_bytes()
+    fsync = os.fsync
 
     def small_files_fit(descriptor):
-        if os.fstat(descriptor).st_size > 100_000:
+        if os.fstat(descriptor).st_size >= len(before) - 1000:
             raise OSError(errno.ENOSPC, "No space left on device")
         fsync(descriptor)
 
     with mock.patch("os.fsync", small_files_fit), pytest.raises(ValueError, match="No space left"):
-        ppo.train(args)
-    assert path.read_bytes() == before
-    assert not list(args.run_dir.glob(".*.partial*"))
-    assert ppo.train(args)["steps"] == 600
+        resume(ppo, stopped.parent)
+    assert stopped.read_bytes() == before
+    assert not list(stopped.parent.glob(".*.partial*"))
+    assert resume(ppo, stopped.parent)["steps"] == 600
 
 
 @pytest.mark.parametrize(
@@ -164,17 +154,17 @@ def test_a_full_disk_keeps_the_last_checkpoint(stopped):
         (lambda path: path.with_name("policy.safetensors").read_bytes(), "not a checkpoint"),
         (lambda path: b"\x80\x04cos\nsystem\n.", "damaged"),
         (
-            lambda _: safetensors.numpy.save({}, {"rlmanip_checkpoint": '{"format_version": 2}'}),
+            lambda _: safetensors.numpy.save({}, {"rlmanip_checkpoint": '{"format_version": 9}'}),
             "newer RLManip",
         ),
     ],
 )
 def test_unreadable_checkpoint_is_named_and_left_alone(spoil, message, stopped):
-    args, path = stopped
-    path.write_bytes(content := spoil(path))
+    content = spoil(stopped)
+    stopped.write_bytes(content)
     with pytest.raises(ValueError, match=message):
-        ppo.train(args)
-    assert path.read_bytes() == content
+        resume(ppo, stopped.parent)
+    assert stopped.read_bytes() == content
 
 
 @pytest.mark.parametrize(
@@ -184,15 +174,14 @@ def test_unreadable_checkpoint_is_named_and_left_alone(spoil, message, stopped):
         ([], "already holds a run"),
     ],
 )
-def test_only_the_same_run_may_use_its_folder(flags, message, stopped, monkeypatch):
-    monkeypatch.setattr("sys.argv", ["ppo", "--run-dir", str(stopped[0].run_dir), *flags])
+def test_only_the_same_run_may_use_its_folder(flags, message, stopped):
     with pytest.raises(SystemExit, match=message):
-        main(ppo.train, ppo.Args)
+        run_script("ppo_continuous", "--run-dir", stopped.parent, *flags)
 
 
 def as_changed(stopped, folder, change):
     """A copy of the stopped run, whose record `change` has edited."""
-    shutil.copytree(stopped[0].run_dir, folder)
+    shutil.copytree(stopped.parent, folder)
     record = json.loads((folder / "progress.json").read_text())
     change(record)
     (folder / "progress.json").write_text(json.dumps(record))
@@ -221,14 +210,12 @@ def test_edited_flag_in_a_record_gets_one_line(stopped, tmp_path):
 
 
 def test_resuming_a_finished_run_changes_nothing(tmp_path):
-    args = ppo.Args(run_dir=tmp_path, **PPO)
-    ppo.train(args)
-    args.resume = True
+    train(ppo, tmp_path, **PPO)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    with mock.patch.object(Run, "rounds") as rounds, pytest.raises(SystemExit) as stop:
-        ppo.train(args)
+    with mock.patch.object(ppo, "collect") as collect, pytest.raises(SystemExit) as stop:
+        resume(ppo, tmp_path)
     assert stop.value.code == 0
-    rounds.assert_not_called()
+    collect.assert_not_called()
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
@@ -268,7 +255,7 @@ def test_resuming_imports_only_a_module_that_is_typed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", sys.path.copy())
     (tmp_path / "sent_along.py").write_text("open('ran', 'w').close()")
-    stop_at(200, ppo.train, ppo.Args(run_dir="run", **PPO))
+    train_until(200, ppo, "run", **PPO)
     progress = tmp_path / "run/progress.json"
     progress.write_text(progress.read_text().replace('"RLManip/', '"sent_along:RLManip/'))
     with pytest.raises(SystemExit, match=r"--env-id sent_along:RLManip/FetchValve-v0$"):
@@ -279,45 +266,53 @@ def test_resuming_imports_only_a_module_that_is_typed(tmp_path, monkeypatch):
     assert (tmp_path / "run/result.json").exists()
 
 
-def train_temperature(args, keeps_late):
+@dataclasses.dataclass
+class BareArgs:
+    env_id: str = "Pendulum-v1"
+    env_kwargs: training.EnvKwargs = dataclasses.field(default_factory=dict)
+    seed: int = 1
+    run: training.RunFlags = dataclasses.field(default_factory=training.RunFlags)
+
+
+def train_temperature(args):
     """Learns as SAC does its temperature, beside other kinds of part. Returns them."""
-    torch.manual_seed(0)
-    run = Run(args, 200, 4)
-    log_alpha, pair = torch.zeros((), requires_grad=True), [torch.zeros(2, requires_grad=True)]
+    training.start_torch(args.seed)
+    envs = training.Monitor(gymnasium.make_vec(training.env_spec(args), 4))
+    envs.reset(seed=0)
+    log_alpha = torch.zeros((), requires_grad=True)
+    pair = [torch.zeros(2, requires_grad=True)]
     optimizer = torch.optim.Adam([log_alpha, *pair], 0.1)
-    counts, recent = {"updates": 0}, collections.deque(maxlen=3)
-    actor = torch.nn.Sequential(torch.nn.Linear(3, 1))
-    run.keep(actor, log_alpha)
-    if not keeps_late:
-        run.keep(pair, optimizer, counts, recent)
-    with run:
-        if keeps_late:
-            run.keep(pair, optimizer, counts, recent)
-        for _ in run.rounds(actor):
-            run.envs.step(np.zeros((4, 1)))
+    counts = {"updates": 0}
+    recent = collections.deque(maxlen=3)
+    state = dict(log_alpha=log_alpha, pair=pair, optimizer=optimizer, counts=counts, recent=recent)
+    with Run(args, torch.nn.Linear(3, 1), envs, 200, state) as run:
+        while envs.steps < 200:
+            envs.step(np.zeros((4, 1)))
             optimizer.zero_grad()
             (log_alpha + pair[0] - torch.randn(2)).square().sum().backward()
             optimizer.step()
             counts["updates"] += 1
             recent.append(log_alpha.item())
-        run.finish(actor)
+            run.end_iteration()
+        run.finish()
     return log_alpha.item(), pair[0].tolist(), counts, list(recent)
 
 
-@pytest.mark.parametrize("keeps_late", [False, True])
-def test_bare_tensors_and_containers_resume_wherever_they_are_kept(keeps_late, tmp_path):
-    flags = {"env_id": "Pendulum-v1", "eval_episodes": 1, "evaluations": 1}
-    whole = train_temperature(TorchFlags(run_dir=tmp_path / "whole", **flags), keeps_late)
-    args = TorchFlags(run_dir=tmp_path / "broken", checkpoint_seconds=0, **flags)
-    stop_at(100, lambda args: train_temperature(args, keeps_late), args)
-    args.resume, args.checkpoint_seconds = True, 99
-    assert train_temperature(args, keeps_late) == whole
+def test_bare_tensors_and_containers_resume(tmp_path):
+    script = types.SimpleNamespace(Args=BareArgs, train=train_temperature)
+    flags = {"eval_episodes": 1, "evaluations": 1}
+    whole = train(script, tmp_path / "whole", **flags)
+    train_until(100, script, tmp_path / "broken", **flags)
+    assert resume(script, tmp_path / "broken") == whole
     assert whole[2] == {"updates": 50}
 
 
-def test_a_number_cannot_be_kept():
-    with pytest.raises(ValueError, match="put it in a dict"):
-        Run(TorchFlags("Pendulum-v1"), 10, 1).keep(0.5)
+@pytest.mark.parametrize(
+    ("state", "message"), [({"alpha": 0.5}, "put it in a dict"), ({"envs": []}, "rename it")]
+)
+def test_part_that_cannot_be_kept_is_refused(state, message):
+    with pytest.raises(ValueError, match=message):
+        Run(BareArgs(), torch.nn.Linear(3, 1), state=state)
 
 
 SLOW_ENV = """
@@ -350,32 +345,29 @@ def test_a_signal_is_obeyed_at_any_moment(is_evaluating, tmp_path, monkeypatch):
 
 
 def test_evaluation_that_a_stop_broke_off_is_made_on_resuming(tmp_path):
-    ppo.train(ppo.Args(run_dir=tmp_path / "whole", **PPO))
-    args = ppo.Args(run_dir=tmp_path / "broken", **PPO)
+    train(ppo, tmp_path / "whole", **PPO)
     interrupt = mock.patch(
-        "rlmanip.training.run.evaluate", side_effect=lambda *_: signal.raise_signal(signal.SIGINT)
+        "rlmanip.training.evaluator.evaluate",
+        side_effect=lambda *_: signal.raise_signal(signal.SIGINT),
     )
     with interrupt, pytest.raises(SystemExit) as stop:
-        ppo.train(args)
+        train(ppo, tmp_path / "broken", **PPO)
     assert stop.value.code == 130
-    args.resume = True
-    ppo.train(args)
-    assert outcome(args.run_dir) == outcome(tmp_path / "whole")
+    resume(ppo, tmp_path / "broken")
+    assert outcome(tmp_path / "broken") == outcome(tmp_path / "whole")
 
 
 def test_tensorboard_drops_what_was_logged_after_the_checkpoint(stopped):
-    args, path = stopped
-    earlier = path.read_bytes()
-    stop_at(400, ppo.train, args)
-    path.write_bytes(earlier)
-    ppo.train(args)
-    events = EventAccumulator(str(args.run_dir)).Reload().Tensors("losses/value_loss")
+    earlier = stopped.read_bytes()
+    train_until(400, ppo, stopped.parent, resume=True)
+    stopped.write_bytes(earlier)
+    resume(ppo, stopped.parent)
+    events = EventAccumulator(str(stopped.parent)).Reload().Tensors("losses/value_loss")
     assert [event.step for event in events] == [100, 200, 300, 400, 500, 600]
 
 
 def test_checkpoint_is_as_readable_as_the_other_files(stopped):
-    _, path = stopped
-    assert path.stat().st_mode == path.with_name("progress.json").stat().st_mode
+    assert stopped.stat().st_mode == stopped.with_name("progress.json").stat().st_mode
 
 
 def test_hint_is_quoted_for_the_systems_shell(monkeypatch):
