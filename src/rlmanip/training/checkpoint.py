@@ -160,8 +160,8 @@ def _pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     if isinstance(value, list | tuple):
         kind = "list" if isinstance(value, list) else "tuple"
         return {kind: [_pack(item, arrays) for item in value]}
-    if isinstance(value, np.generic):
-        return value.item()
+    if isinstance(value, np.generic):  # as a Python number, it would promote arrays differently
+        return {"scalar": [value.item(), value.dtype.name]}
     if hasattr(value, "shape"):
         is_tensor = not isinstance(value, np.ndarray)
         name = str(len(arrays))
@@ -178,6 +178,8 @@ def _unpack(packed: Any, file: Any) -> Any:
             return [_unpack(item, file) for item in items]
         case {"tuple": items}:
             return tuple(_unpack(item, file) for item in items)
+        case {"scalar": [number, dtype]}:
+            return np.dtype(dtype).type(number)
         case {"array": name}:
             return file.get_tensor(name)
         case {"tensor": name}:
