@@ -7,6 +7,7 @@ import json
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -24,6 +25,7 @@ _OPSET = 18  # the oldest that both of torch's exporters write
 _TRACED_ROWS = 2
 _CHECKED_ROWS = 7  # another number, so that a batch size which was traced as a constant shows
 _CHECKED_STEPS = 3
+_LONGEST_REASON = 300  # characters
 
 
 class FlatPolicy(nn.Module):
@@ -77,7 +79,8 @@ class FlatPolicy(nn.Module):
 def trace(policy: nn.Module, observation: Tensors, description: str) -> bytes:
     """The graph, checked to act as `policy` does on a batch of observations."""
     flat = FlatPolicy(policy, observation).eval()
-    expected = _actions_of(flat)
+    expected = _actions_of(flat, _CHECKED_ROWS)
+    _check_is_a_function(flat, expected)
     for exporter in (_export_by_tracing, _export_by_compiling):
         try:
             with _quiet():
@@ -87,7 +90,10 @@ def trace(policy: nn.Module, observation: Tensors, description: str) -> bytes:
             failure = error
         else:
             return graph
-    raise UsageError(f"the policy cannot be saved as ONNX: {one_line(failure)[:600]}")
+    raise UsageError(
+        f"the policy cannot be saved as ONNX: {_reason(failure)}. Its forward may use only torch's "
+        "operators, may not branch on a tensor's value, and must treat a memory of None as zeros"
+    )
 
 
 def describe(setting: Setting, observation_space: spaces.Space) -> str:
@@ -106,7 +112,7 @@ def _export_by_tracing(flat: FlatPolicy) -> onnx.ModelProto:
     inputs, outputs = _names(flat)
     file = io.BytesIO()
     # A branch on a tensor's value would be traced as if it always went one way.
-    warnings.filterwarnings("error", "Converting a tensor to a Python", module=r"(?!torch\.)")
+    warnings.filterwarnings("error", "Converting a tensor to a", module=r"(?!torch\.)")
     torch.onnx.export(
         flat,
         flat.example(_TRACED_ROWS),
@@ -150,9 +156,9 @@ def _completed(model: onnx.ModelProto, flat: FlatPolicy, description: str) -> by
     return model.SerializeToString()
 
 
-def _actions_of(flat: FlatPolicy) -> list[np.ndarray]:
+def _actions_of(flat: FlatPolicy, count: int) -> np.ndarray:
     """Of the first steps of an episode in which the observation stays the same."""
-    observation = flat.observation_of(flat.example(_CHECKED_ROWS))
+    observation = flat.observation_of(flat.example(count))
     actions = []
     memory = None
     for _ in range(_CHECKED_STEPS if flat.batch_axes else 1):
@@ -167,17 +173,40 @@ def _actions_of(flat: FlatPolicy) -> list[np.ndarray]:
             )
         check_finite(action.numpy(), "the network's outputs")
         actions.append(action.numpy())
-    return actions
+    return np.array(actions)
 
 
-def _check(policy: NetworkPolicy, flat: FlatPolicy, expected: list[np.ndarray]) -> None:
+def _check_is_a_function(flat: FlatPolicy, expected: np.ndarray) -> None:
+    """Or an evaluation could not be repeated, with the same or another number of envs."""
+    if not np.array_equal(_actions_of(flat, _CHECKED_ROWS), expected):
+        raise UsageError(
+            "a policy's forward must be deterministic, and keep no state but its memory: "
+            "sample actions in another method"
+        )
+    alone = _actions_of(flat, 1)
+    if alone.ndim != expected.ndim or not _are_close(alone, expected[:, :1]):
+        raise UsageError(
+            "a policy's forward must give each row of a batch the action that it gives it alone, "
+            "with the batch axis first"
+        )
+
+
+def _check(policy: NetworkPolicy, flat: FlatPolicy, expected: np.ndarray) -> None:
     observation = flat.observation_of(flat.example(_CHECKED_ROWS))
     for action in expected:
-        if not np.allclose(policy(observation), action, rtol=1e-3, atol=1e-3):  # type: ignore[arg-type]
-            raise ValueError(
-                "the graph acts differently. `forward` must be deterministic, keep no state but "
-                "its memory, and treat a memory of None as zeros"
-            )
+        if not _are_close(policy(observation), action):  # type: ignore[arg-type]
+            raise ValueError("the graph acts differently")
+
+
+def _are_close(actions: np.ndarray, expected: np.ndarray) -> bool:
+    return np.allclose(actions, expected, rtol=1e-3, atol=1e-3)
+
+
+def _reason(failure: BaseException) -> str:
+    """Torch wraps the cause in pages of advice."""
+    while failure.__cause__:
+        failure = failure.__cause__
+    return one_line(failure).partition(". ")[0][:_LONGEST_REASON]
 
 
 def _names(flat: FlatPolicy) -> tuple[list[str], list[str]]:
@@ -202,7 +231,12 @@ def _quiet() -> Iterator[None]:
     """The exporters warn of much that `_check` rules out."""
     logging.disable(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+        with (
+            warnings.catch_warnings(action="ignore"),
+            contextlib.redirect_stderr(io.StringIO()),
+            # At an operator that tracing does not know, this prints the whole graph, from C++.
+            mock.patch.object(torch._C, "_jit_onnx_log", create=True),
+        ):
             yield
     finally:
         logging.disable(logging.NOTSET)
