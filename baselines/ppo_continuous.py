@@ -66,8 +66,14 @@ class Args:
     """end an update early once its KL divergence passes this"""
     kl_budget: NonNegative = 0.05
     """slow the actor while its updates have a larger KL divergence than this; 0 turns that off"""
+    anneal_kl_budget: bool = True
+    """lower that budget with the learning rate"""
+    std_lr_scale: NonNegative = 1.0
+    """the exploration noise's learning rate, as a multiple of the networks' one"""
     lr_hold: Annotated[float, Range(0, 0.99)] = 0.0
     """the share of the run for which the learning rate stays at its top, before it is lowered"""
+    adam_beta1: Annotated[float, Range(0, 0.9999)] = 0.9
+    """AdamW's momentum"""
     adam_beta2: Annotated[float, Range(0, 0.9999)] = 0.999
     """how slowly AdamW's estimate of the gradient's variance follows it"""
     smoothness_coef: NonNegative = 0.0
@@ -93,8 +99,10 @@ class Args:
     """in a goal env, delta gives the networks the desired minus the achieved goal"""
     heading_scale: Annotated[float, Range(1e-6)] = 0.02
     """the distance from the goal, in m or rad, at which the heading input has faded to half"""
-    reach_weight: NonNegative = 2.0
-    """the staged reward's weight for the gripper's distance from the object"""
+    stage_weights: tuple[float, float, float, float] = (2.0, 0.5, 2.0, 1.0)
+    """the staged reward's weights: reach, grasp, move and finish"""
+    help_probability: Fraction = 0.5
+    """the share of starts that the curriculum eases at first"""
 
     num_layers: Annotated[int, Range(1, 64)] = 3
     """hidden layers of each network"""
@@ -106,7 +114,7 @@ class Args:
     """learn on the GPU, if there is one; networks this small are faster on the CPU"""
     torch_deterministic: bool = True
     """use only deterministic cuDNN kernels"""
-    run: RunFlags = field(default_factory=RunFlags)
+    run: RunFlags = field(default_factory=lambda: RunFlags(evaluations=10))
 
 
 # fmt: off
@@ -157,9 +165,9 @@ def make_envs(args: Args, total_steps: int) -> training.Monitor:
     if args.curriculum != "none":
         episodes = total_steps / args.num_envs / (training.time_limit(envs) or math.inf)
         fading = max(round(CURRICULUM_PACE[args.curriculum] * episodes), 1)
-        envs = vector.StartStateCurriculum(envs, args.curriculum, fading, probability=0.5)
+        envs = vector.StartStateCurriculum(envs, args.curriculum, fading, args.help_probability)
     if args.reward == "staged":
-        envs = vector.StagedReward(envs, reach=args.reach_weight, grasp=0.5, move=2, finish=1)
+        envs = vector.StagedReward(envs, *args.stage_weights)
     elif args.reward == "dense":
         envs = vector.DenseReward(envs)
     elif args.reward == "sparse":
@@ -410,7 +418,7 @@ def train(args: Args) -> dict:
     groups = [agent.actor.parameters(), agent.critic.parameters(), [agent.log_std]]
     optimizer = torch.optim.AdamW(
         [{"params": group} for group in groups],
-        betas=(0.9, args.adam_beta2),
+        betas=(args.adam_beta1, args.adam_beta2),
         eps=1e-5,
         weight_decay=args.weight_decay,
         fused=True,
@@ -422,9 +430,9 @@ def train(args: Args) -> dict:
         while envs.steps < total_steps and envs.episodes < (args.total_episodes or math.inf):
             progress = envs.steps / total_steps
             decay = min((1 - progress) / (1 - args.lr_hold), 1) if args.anneal_lr else 1
-            for group in optimizer.param_groups:
-                group["lr"] = args.learning_rate * decay
-            optimizer.param_groups[0]["lr"] *= actor_lr_scale.item()
+            scales = actor_lr_scale.item(), 1, args.std_lr_scale
+            for group, scale in zip(optimizer.param_groups, scales, strict=True):
+                group["lr"] = args.learning_rate * decay * scale
             first_gamma = min(args.initial_gamma, args.gamma)
             gamma = float(np.interp(progress, (0, 2 / 3), (first_gamma, args.gamma)))
 
@@ -435,7 +443,8 @@ def train(args: Args) -> dict:
                 agent.normalize.update(rollout.inputs.flatten(0, 1))
 
             if args.kl_budget:
-                headroom = args.kl_budget * decay / (losses["losses/approx_kl"].item() + 1e-8)
+                budget = args.kl_budget * (decay if args.anneal_kl_budget else 1)
+                headroom = budget / (losses["losses/approx_kl"].item() + 1e-8)
                 actor_lr_scale[:] = np.minimum(actor_lr_scale * np.clip(headroom, 0.2, 3) ** 0.2, 1)
             run.log(losses | {"charts/learning_rate": optimizer.param_groups[0]["lr"]})
             run.end_iteration()

@@ -17,6 +17,7 @@ _FETCH = (*_VALVES, "Reach", "Push", "PickAndPlace", "Slide")
 TASKS = {
     "ppo_continuous": _FETCH,
     "td3_her": _FETCH,
+    "sac_her": ("Valve", "PickAndPlace"),
     "valve_vision": ("ValvePixels",),
     "ppo_discrete": ("CartPole-v1",),
     "reinforce": ("CartPole-v1", "Reach"),

@@ -16,7 +16,6 @@ from rlmanip.training.evaluation import EVALUATION_SEED, Score, evaluate, restar
 from rlmanip.training.flags import RunFlags
 from rlmanip.training.video import episode_frames, write_video
 
-_LAST_EVALUATION_ROUNDS = 5
 
 
 @runtime_checkable
@@ -39,8 +38,7 @@ class Evaluator(contextlib.ExitStack):
         super().__init__()
         self._source = source
         self._setting = setting
-        # More episodes where the envs are one batch, and so cost less.
-        episodes = flags.eval_episodes or (2000 if env.has_table else 200 if env.is_task else 10)
+        episodes, self._last_episodes = _episode_counts(env, flags)
         envs = make_plain(setting.env_id, setting.env_kwargs, episodes, flags.threads)
         self.callback(envs.close)
         self.envs = add_sensor(envs, setting.sensor)
@@ -69,8 +67,7 @@ class Evaluator(contextlib.ExitStack):
             raise UsageError(f"cannot start from {source}: {error}") from None
 
     def score(self, policy: Policy, is_last: bool) -> Score:
-        rounds = _LAST_EVALUATION_ROUNDS if is_last else 1
-        return evaluate(policy, self.envs, rounds * self.envs.num_envs)
+        return evaluate(policy, self.envs, self._last_episodes if is_last else self.envs.num_envs)
 
     def record_video(self, policy: Policy, path: Path) -> None:
         assert self._camera
@@ -90,3 +87,12 @@ class Evaluator(contextlib.ExitStack):
         except Exception as error:  # each env fails in its own way; say so before training
             raise UsageError(f"--capture-video cannot render this env: {one_line(error)}") from None
         return add_sensor(env, self._setting.sensor)
+
+
+def _episode_counts(env: EnvInfo, flags: RunFlags) -> tuple[int, int]:
+    """Of an evaluation during training, and of the last. More where the envs are one batch."""
+    if flags.eval_episodes:
+        return flags.eval_episodes, 5 * flags.eval_episodes
+    if env.has_table:
+        return 2000, 10_000
+    return (100, 1000) if env.is_task else (10, 50)
