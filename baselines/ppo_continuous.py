@@ -4,7 +4,7 @@ python baselines/ppo_continuous.py --env-id RLManip/FetchValve-v0
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, NamedTuple
 
 import gymnasium
@@ -28,31 +28,31 @@ class Args:
     """arguments for the env: key=value pairs, or one JSON object"""
     seed: Seed = 1
     """seed of the experiment"""
-    total_timesteps: Count = 400_000
+    total_timesteps: Count = 135_000
     """env steps to train for, rounded up to whole rollouts"""
     total_episodes: Count | None = None
     """stop early, once this many training episodes have ended"""
-    learning_rate: NonNegative = 3e-3
+    learning_rate: NonNegative = 4e-3
     """AdamW's learning rate"""
     num_envs: Annotated[int, Range(1, 65_536)] = 128
     """envs that run side by side"""
-    num_steps: Annotated[int, Range(1, 10**6)] = 32
+    num_steps: Annotated[int, Range(1, 10**6)] = 14
     """steps of each env per rollout"""
     anneal_lr: bool = True
     """lower the learning rate linearly to zero"""
-    gamma: Fraction = 0.96
+    gamma: Fraction = 0.95
     """discount factor"""
     gae_lambda: Fraction = 0.8
     """lambda of generalised advantage estimation"""
     num_minibatches: Count = 8
     """minibatches per epoch"""
-    update_epochs: Count = 6
+    update_epochs: Count = 3
     """passes over each rollout"""
     norm_adv: bool = True
     """standardise the advantages"""
     norm_obs: bool = True
     """standardise the networks' inputs"""
-    clip_coef: NonNegative = 0.2
+    clip_coef: NonNegative = 0.3
     """how far the probability ratio may move"""
     clip_vloss: bool = False
     """clip the value's change by the same amount"""
@@ -60,31 +60,31 @@ class Args:
     """weight of the entropy bonus"""
     vf_coef: NonNegative = 0.5
     """weight of the value loss"""
-    max_grad_norm: NonNegative = 0.5
+    max_grad_norm: NonNegative | None = None
     """the norm that longer gradients are scaled down to"""
     target_kl: NonNegative | None = None
     """end an update early once its KL divergence passes this"""
-    kl_budget: NonNegative = 0.05
+    kl_budget: NonNegative = 0.08
     """slow the actor while its updates have a larger KL divergence than this; 0 turns that off"""
-    anneal_kl_budget: bool = True
+    anneal_kl_budget: bool = False
     """lower that budget with the learning rate"""
-    std_lr_scale: NonNegative = 1.0
+    std_lr_scale: NonNegative = 0.5
     """the exploration noise's learning rate, as a multiple of the networks' one"""
-    lr_hold: Annotated[float, Range(0, 0.99)] = 0.0
+    lr_hold: Annotated[float, Range(0, 0.99)] = 0.6
     """the share of the run for which the learning rate stays at its top, before it is lowered"""
-    adam_beta1: Annotated[float, Range(0, 0.9999)] = 0.9
+    adam_beta1: Annotated[float, Range(0, 0.9999)] = 0.8
     """AdamW's momentum"""
-    adam_beta2: Annotated[float, Range(0, 0.9999)] = 0.999
+    adam_beta2: Annotated[float, Range(0, 0.9999)] = 0.99
     """how slowly AdamW's estimate of the gradient's variance follows it"""
-    smoothness_coef: NonNegative = 0.0
+    smoothness_coef: NonNegative = 0.15
     """weight of the penalty on the mean action's change from step to step; it rises from zero"""
     initial_gamma: Fraction = 0.88
     """the discount factor rises from this to --gamma: near rewards are the easiest to learn from"""
-    weight_decay: NonNegative = 0.05
+    weight_decay: NonNegative = 0.01
     """AdamW's weight decay"""
-    bounds_coef: NonNegative = 0.02
+    bounds_coef: NonNegative = 0.1
     """weight of the penalty on mean actions outside their bounds, where noise would not explore"""
-    init_log_std: Annotated[float, Range(-10, 3)] = -0.4
+    init_log_std: Annotated[float, Range(-10, 3)] = 0.1
     """log of the first exploration noise, for actions in [-1, 1]"""
 
     aids: bool = True
@@ -93,20 +93,20 @@ class Args:
     """the reward to train on, in a goal env; None for the env's own, which evaluation uses"""
     curriculum: Literal["none", "thesis", "adaptive", "reverse"] = "thesis"
     """easier starts early in training, in an RLManip env; evaluation never has them"""
-    episode_steps: Annotated[int, Range(0)] = 25
+    episode_steps: Annotated[int, Range(0)] = 14
     """cut training episodes to this length, so that few steps idle at the goal; 0 for whole ones"""
     goal_inputs: Literal["delta", "plain"] = "delta"
     """in a goal env, delta gives the networks the desired minus the achieved goal"""
-    heading_scale: Annotated[float, Range(1e-6)] = 0.02
+    heading_scale: Annotated[float, Range(1e-6)] = 0.2
     """the distance from the goal, in m or rad, at which the heading input has faded to half"""
-    stage_weights: tuple[float, float, float, float] = (2.0, 0.5, 2.0, 1.0)
+    stage_weights: tuple[float, float, float, float] = (6.0, 1.0, 1.0, 2.0)
     """the staged reward's weights: reach, grasp, move and finish"""
-    help_probability: Fraction = 0.5
+    help_probability: Fraction = 0.8
     """the share of starts that the curriculum eases at first"""
 
     num_layers: Annotated[int, Range(1, 64)] = 3
     """hidden layers of each network"""
-    hidden_size: Annotated[int, Range(1, 8192)] = 64
+    hidden_size: Annotated[int, Range(1, 8192)] = 48
     """units per hidden layer"""
     activation: Literal["elu", "relu", "silu", "tanh"] = "silu"
     """the hidden layers' activation"""
@@ -118,32 +118,49 @@ class Args:
 
 
 # fmt: off
+OTHER_VALVES = Args(num_steps=16, episode_steps=16, stage_weights=(4.0, 0.5, 2.0, 2.0))
+TABLETOP = Args(  # goals in metres
+    num_steps=25, episode_steps=25, hidden_size=64, heading_scale=0.05,
+    stage_weights=(2.0, 0.5, 2.0, 1.0), curriculum="reverse", help_probability=0.5,
+)
+LONG_RUN = replace(  # nearer to the usual PPO, which is steadier over millions of steps
+    TABLETOP, learning_rate=3e-3, lr_hold=0.0, adam_beta1=0.9, adam_beta2=0.999, num_steps=32,
+    clip_coef=0.2, max_grad_norm=0.5, anneal_kl_budget=True, std_lr_scale=1.0, bounds_coef=0.02,
+    init_log_std=-0.4, smoothness_coef=0.0, heading_scale=0.02,
+)
 PRESETS = {
     "RLManip/FetchValve-v0": Args(),
-    "RLManip/FetchValveRandomized-v0": Args(total_timesteps=600_000),
-    "RLManip/FetchValveMultiTurn-v0": Args(total_timesteps=800_000, episode_steps=60),
-    "RLManip/FetchValveGrasped-v0": Args(total_timesteps=150_000, curriculum="none"),
+    "RLManip/FetchValveRandomized-v0": replace(OTHER_VALVES, total_timesteps=260_000),
+    "RLManip/FetchValveMultiTurn-v0": replace(
+        OTHER_VALVES, total_timesteps=320_000, num_steps=32, episode_steps=60, gamma=0.96,
+    ),
+    "RLManip/FetchValveGrasped-v0": replace(
+        OTHER_VALVES, total_timesteps=60_000, curriculum="none", smoothness_coef=0.5,
+    ),
     "RLManip/FetchReach-v0": Args(
-        total_timesteps=40_000, curriculum="none", episode_steps=10, num_steps=10,
-        num_minibatches=2, update_epochs=4,
+        total_timesteps=25_000, num_steps=10, episode_steps=10, curriculum="none",
+        num_minibatches=4, update_epochs=4, init_log_std=-0.4, smoothness_coef=0.5,
+        stage_weights=(2.0, 0.5, 2.0, 1.0),
     ),
-    "RLManip/FetchPickAndPlace-v0": Args(
-        total_timesteps=500_000, curriculum="reverse", update_epochs=3,
+    "RLManip/FetchPickAndPlace-v0": replace(TABLETOP, total_timesteps=260_000),
+    "RLManip/FetchPush-v0": replace(
+        LONG_RUN, total_timesteps=1_000_000, num_steps=25, update_epochs=4, lr_hold=0.2,
+        adam_beta1=0.8, adam_beta2=0.99, max_grad_norm=None, kl_budget=0.07, weight_decay=0.1,
+        bounds_coef=0.1, smoothness_coef=0.05, initial_gamma=0.91, gamma=0.96, gae_lambda=0.75,
     ),
-    "RLManip/FetchPush-v0": Args(
-        total_timesteps=1_500_000, curriculum="reverse", kl_budget=0.07, weight_decay=0.1,
-        initial_gamma=0.91, gae_lambda=0.75,
-    ),
-    "RLManip/FetchSlide-v0": Args(
-        total_timesteps=5_000_000, episode_steps=22, num_envs=256, update_epochs=5,
-        learning_rate=2e-3, kl_budget=0.04, ent_coef=0.01, weight_decay=0.03, gamma=0.97,
-        gae_lambda=0.85,
+    "RLManip/FetchSlide-v0": replace(
+        LONG_RUN, total_timesteps=5_000_000, curriculum="thesis", episode_steps=22, num_envs=256,
+        update_epochs=5, learning_rate=2e-3, kl_budget=0.04, ent_coef=0.01, weight_decay=0.03,
+        gamma=0.97, gae_lambda=0.85,
     ),
 }
-OWN_TASKS = Args(total_timesteps=500_000, curriculum="none", episode_steps=0)
-OTHER_ENVS = Args(
-    total_timesteps=1_000_000, num_envs=16, num_steps=128, update_epochs=10, learning_rate=1e-3,
-    kl_budget=0.03, weight_decay=0.01, init_log_std=-0.3, initial_gamma=0.99, gamma=0.99,
+OWN_TASKS = replace(
+    TABLETOP, total_timesteps=300_000, curriculum="none", episode_steps=0, heading_scale=0.1,
+    smoothness_coef=0.3,
+)
+OTHER_ENVS = replace(
+    LONG_RUN, total_timesteps=1_000_000, num_envs=16, num_steps=128, update_epochs=10,
+    learning_rate=1e-3, kl_budget=0.03, init_log_std=-0.3, initial_gamma=0.99, gamma=0.99,
     gae_lambda=0.95, num_layers=2, reward=None, curriculum="none", episode_steps=0,
 )
 # fmt: on
@@ -384,7 +401,8 @@ def update(
             actor_loss = policy_loss + penalty - args.ent_coef * entropy
             optimizer.zero_grad()
             (actor_loss + args.vf_coef * value_loss).backward()
-            nn.utils.clip_grad_norm_(parameters, args.max_grad_norm, foreach=True)
+            if args.max_grad_norm is not None:
+                nn.utils.clip_grad_norm_(parameters, args.max_grad_norm, foreach=True)
             optimizer.step()
 
         approx_kl = (ratio - 1 - log_ratio).mean()

@@ -9,6 +9,8 @@ import shlex
 import numpy as np
 import tyro
 
+import rlmanip
+from rest import action_change
 from runs import finals, first_at, train
 from tables import print_table
 
@@ -39,7 +41,10 @@ def main(
     flags: str = "",
 ) -> None:
     def row(task: str) -> list[str]:
-        results, mark = train(script, task, seeds, shlex.split(flags)), MARKS.get(task, 0.95)
+        results = train(script, task, seeds, shlex.split(flags))
+        mark = MARKS.get(task, 0.95)
+        policies = [rlmanip.load_policy(result["folder"]) for result in results]
+        is_fetch = "Fetch" in results[0]["env_id"]
         steps, seconds = ([first_at(r, mark, key) for r in results] for key in ("step", "seconds"))
         whole, last = np.median([result["train_seconds"] for result in results]), results[-1]
         each = ", ".join(f"{step / 1000:,.{int(step < 1e4)}f}" for step in steps)
@@ -51,9 +56,11 @@ def main(
             f"**{np.median(seconds):.1f}**",
             f"{last['steps'] / 1000:,.0f}k, {whole:.0f} s",
             finals(results),
+            f"{max(map(action_change, policies)):.3f}" if is_fetch else "",
         ]
 
     header = ["Task", "Aids", "Mark", "Steps to mark", "Seconds to mark", "Whole run", "Final"]
+    header.append("Change of action")
     print_table(f"{script} {flags}, seeds {seeds}", header, map(row, tasks or TASKS[script]))
 
 

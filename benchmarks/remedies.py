@@ -12,7 +12,7 @@ import tyro
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from runs import CORES, finals, train
+from runs import CORES, finals, fixed_ppo_flags, train
 from tables import print_table
 
 STEPS = {"Push": 500_000, "PickAndPlace": 400_000, "Valve": 200_000}
@@ -47,9 +47,8 @@ def main(
 ) -> None:
     def run_seeds(task: str, reward: str, curriculum: str) -> list[dict[str, Any]]:
         flags = f"--reward {reward} --curriculum {curriculum} --total-timesteps {STEPS[task]}"
-        return train(
-            "ppo_continuous", task, seeds, [*flags.split(), "--evaluations=10"], out, CORES
-        )
+        words = [*fixed_ppo_flags(task), *flags.split(), "--eval-episodes=200"]
+        return train("ppo_continuous", task, seeds, words, out, CORES)
 
     cells = list(itertools.product(STEPS, REWARDS, curricula))
     results = {cell: run_seeds(*cell) for cell in cells}

@@ -15,6 +15,28 @@ from rlmanip.sweeps.runners import run_here
 CORES = usable_cpus()
 Result = dict[str, Any]
 
+# The comparisons of rewards, curricula and physics hold PPO's flags fixed, at 0.1.0's defaults.
+_FIXED_PPO = (
+    "--learning-rate 3e-3 --lr-hold 0 --adam-beta1 0.9 --adam-beta2 0.999 --num-steps 32 "
+    "--update-epochs 6 --clip-coef 0.2 --max-grad-norm 0.5 --kl-budget 0.05 --anneal-kl-budget "
+    "--std-lr-scale 1 --weight-decay 0.05 --bounds-coef 0.02 --init-log-std -0.4 --gamma 0.96 "
+    "--smoothness-coef 0 --heading-scale 0.02 --stage-weights 2 0.5 2 1 --help-probability 0.5 "
+    "--episode-steps 25 --hidden-size 64"
+)
+_FIXED_PPO_BY_TASK = {
+    "Valve": "",
+    "Reach": "--total-timesteps 40000 --episode-steps 10 --num-steps 10 --num-minibatches 2 "
+    "--update-epochs 4",
+    "PickAndPlace": "--total-timesteps 500000 --update-epochs 3",
+    "Push": "--total-timesteps 1500000 --kl-budget 0.07 --weight-decay 0.1",
+}
+
+
+def fixed_ppo_flags(task: str) -> list[str]:
+    """A flag that is given again later overrides these."""
+    is_fixed = task in _FIXED_PPO_BY_TASK
+    return f"{_FIXED_PPO} {_FIXED_PPO_BY_TASK[task]}".split() if is_fixed else []
+
 
 def env_id_of(task: str) -> str:
     """A short name such as "Push" is a Fetch task."""

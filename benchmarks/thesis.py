@@ -19,7 +19,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from rlmanip.tabular import Model
 from rlmanip.training.scripts import baselines
 from rlmanip.training.transition_model import ModelEnvs
-from runs import CORES, Result, finals, first_at, train
+from runs import CORES, Result, finals, first_at, fixed_ppo_flags, train
 from tables import print_table
 
 ALPHAS, GAMMAS, LAKE_SEEDS = (1, 0.9, 0.1, 0.01), (1, 0.9, 0.5, 0.1), 5
@@ -151,7 +151,8 @@ def cartpole(out: Path, episodes: int) -> None:
 
 
 def reach(out: Path) -> None:
-    flags = ["--total-timesteps=50000", "--evaluations=100", *TABLE_3_1, *PLAIN_PPO]
+    flags = [*fixed_ppo_flags("Reach"), "--total-timesteps=50000", "--evaluations=100"]
+    flags += ["--eval-episodes=200", *TABLE_3_1, *PLAIN_PPO]
     settings = [[f"--hidden-size={units}", *flags] for units in (24, 128)]
     figure, rows = Figure(figsize=(5.5, 3), layout="constrained"), []
     axes = figure.subplots()

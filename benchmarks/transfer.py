@@ -13,7 +13,7 @@ import tyro
 
 import rlmanip
 from rlmanip.training.evaluation import evaluate
-from runs import CORES, train
+from runs import CORES, fixed_ppo_flags, train
 from stock import TASKS, make_stock
 from tables import print_table
 
@@ -28,7 +28,7 @@ def scores(task: str, policy: Callable[[Any], Any], episodes: int) -> list[str]:
 
 
 def row(task: str, physics: str, episodes: int, out: Path) -> list[str]:
-    flags = ["--evaluations", "1", "--env-kwargs", f"physics={physics}"]
+    flags = [*fixed_ppo_flags(task), "--evaluations", "1", "--env-kwargs", f"physics={physics}"]
     if physics == "reference":
         flags += ["--total-timesteps", str(REFERENCE_STEPS[task])]
     (result,) = train("ppo_continuous", task, [1], flags, out, CORES)

@@ -17,7 +17,6 @@ from rlmanip.training.flags import RunFlags
 from rlmanip.training.video import episode_frames, write_video
 
 
-
 @runtime_checkable
 class PolicySource(Protocol):
     """What a script learns, as far as `Run` needs it. `envs` are plain ones, to reset and read."""

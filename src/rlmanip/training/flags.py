@@ -27,7 +27,15 @@ _OBJECTS_PER_COLLECTION = 50_000
 _LIST_FLAGS = ("--bins", "--entries", "--low", "--high", "--action-levels")
 # What 0.1.0's `ppo_continuous.py` did, before these were flags.
 _RELEASED_PPO = dict(
-    lr_hold=0.0, adam_beta2=0.999, smoothness_coef=0.0, heading_scale=0.02, reach_weight=2.0
+    lr_hold=0.0,
+    adam_beta1=0.9,
+    adam_beta2=0.999,
+    std_lr_scale=1.0,
+    anneal_kl_budget=True,
+    smoothness_coef=0.0,
+    heading_scale=0.02,
+    stage_weights=(2.0, 0.5, 2.0, 1.0),
+    help_probability=0.5,
 )
 # The flags that are aids, in a script that has them: the value for off, and the aid's name.
 _AIDS = {
