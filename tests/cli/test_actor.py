@@ -1,10 +1,12 @@
 import sys
+import zipfile
 
 import numpy as np
+import onnx
 import pytest
 
 import rlmanip
-from helpers import VALVE, run_script
+from helpers import ROOT, VALVE, run_script
 
 
 def test_dense_id_means_the_dense_env(run):
@@ -43,11 +45,21 @@ def test_module_that_a_file_names_is_imported_only_once_it_is_typed(
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf])
 def test_policy_with_broken_weights_gets_one_line(poison, run, tmp_path):
-    policy = rlmanip.load_policy(VALVE)
+    zipfile.ZipFile(ROOT / "tests/release/0.1.0.zip").extractall(tmp_path)
+    policy = rlmanip.load_policy(tmp_path / "finished/ppo_continuous")
     policy.layers[2][1]["weight"][0, 0] = poison
     policy.save(tmp_path / "policy.safetensors")
     with pytest.raises(SystemExit, match=r"its 2\.weight is not finite"):
         run("eval .")
+
+
+def test_graph_with_broken_weights_gets_one_line(run, tmp_path):
+    model = onnx.load_from_string(rlmanip.load_policy(VALVE).graph)
+    weight = next(each for each in model.graph.initializer if len(each.dims) == 2)
+    weight.raw_data = np.full(weight.dims, np.nan, np.float32).tobytes()
+    onnx.save(model, tmp_path / "policy.onnx")
+    with pytest.raises(SystemExit, match="its action is not finite"):
+        run("eval policy.onnx")
 
 
 @pytest.mark.parametrize("script", ["q_learning", "ppo_discrete"])

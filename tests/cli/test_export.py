@@ -52,7 +52,7 @@ def test_exported_file_acts_as_its_policy_does(source, run, stored):
 def test_example_in_the_docs_runs_and_the_file_is_a_source_and_is_kept(run, tmp_path, capsys):
     page = (ROOT / "docs/command.md").read_text(encoding="utf-8")
     run(re.search(r"^rlmanip (export .*)", page, re.MULTILINE)[1])
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    exec(re.search(r"```python notest\n(.*?)```", page, re.DOTALL)[1], {})
     assert capsys.readouterr().out in ("True\n", "1.0\n")
     assert "(4 of 4;" in run("eval policy.onnx --episodes 4")
     before = (tmp_path / "policy.onnx").read_bytes()

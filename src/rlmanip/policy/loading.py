@@ -65,21 +65,24 @@ def _read_safetensors(path: Path) -> Policy:
         is_a_bound = version == network.FORMAT_VERSION or name.endswith(("low", "high"))
         if (np.isnan(values) if is_a_bound else ~np.isfinite(values)).any():
             raise UsageError(f"{path} is damaged: its {name} is not finite")
+    env_id = description["env_id"]
+    env_kwargs = upgrade_env_kwargs(env_id, description["env_kwargs"])
+    setting = Setting(env_id, env_kwargs, description.get("sensor"))
     if version == network.FORMAT_VERSION:
         graph = tensors.pop(network.GRAPH).tobytes()
-        return network.NetworkPolicy(graph, tensors)
+        neural = network.NetworkPolicy(graph, tensors)
+        neural.env_id, neural.env_kwargs, neural.sensor = setting
+        return neural
 
     stack = [
         (layer["kind"], {name: tensors[f"{index}.{name}"] for name in layer["arrays"]})
         for index, layer in enumerate(description["layers"])
     ]
-    env_id = description["env_id"]
-    env_kwargs = upgrade_env_kwargs(env_id, description["env_kwargs"])
     policy = layers.LayerPolicy(
         stack,
         tuple(description["input_shape"]),
         tuple(description["action_shape"]),
-        Setting(env_id, env_kwargs, description.get("sensor")),
+        setting,
         description.get("action_dtype"),
     )
     policy(np.zeros(policy.input_shape))  # unknown layers and missing arrays fail here

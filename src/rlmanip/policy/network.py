@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from rlmanip.errors import UsageError
 from rlmanip.policy.base import METADATA_KEY, Observation, Policy, Setting
 
 # Its official builds report to Microsoft, unless this is set before they load.
@@ -33,8 +34,8 @@ class NetworkPolicy(Policy):
         self.graph = graph
         self.weights = dict(weights or {})
         self._session = _start_session(graph)
-        self._description = self._session.get_modelmeta().custom_metadata_map[METADATA_KEY]
-        description = json.loads(self._description)
+        description = json.loads(self._session.get_modelmeta().custom_metadata_map[METADATA_KEY])
+        self._description = description
         super().__init__(Setting(*(description[name] for name in Setting._fields)))
         self.num_states = description["num_states"]
         self._reads_dicts = description["reads_dicts"]
@@ -57,6 +58,8 @@ class NetworkPolicy(Policy):
             self._memory = [np.zeros((count, *shape), dtype) for shape, dtype in parts]
         inputs |= zip(self._memory_parts, self._memory, strict=True)
         action, *self._memory = self._session.run(None, inputs)
+        if np.isnan(action).any() and all(np.isfinite(rows).all() for rows in inputs.values()):
+            raise UsageError(f"this policy for {self.env_id} is damaged: its action is not finite")
         return action.reshape(batch_shape + action.shape[1:])[()]
 
     def __reduce__(self) -> tuple:
@@ -66,7 +69,8 @@ class NetworkPolicy(Policy):
 
     def save(self, path: Path) -> None:
         tensors = self.weights | {GRAPH: np.frombuffer(self.graph, np.uint8)}
-        path.write_bytes(safetensors.numpy.save(tensors, {METADATA_KEY: self._description}))
+        description = json.dumps(self._description | self.setting._asdict())
+        path.write_bytes(safetensors.numpy.save(tensors, {METADATA_KEY: description}))
 
     def _entries_of(self, observation: Observation) -> Mapping:
         if isinstance(observation, Mapping):
