@@ -85,8 +85,6 @@ class Args:
     """of the exploration noise from step to step: a hand that keeps its course finds more"""
     saturation_coef: NonNegative = 0.003
     """weight of the penalty that keeps the actor's tanh from going flat"""
-    smoothness_coef: NonNegative = 0.0
-    """weight of the penalty on the action's change from step to step"""
 
     aids: bool = True
     """use the four training aids below; if not, only those that you name"""
@@ -302,11 +300,7 @@ def actor_loss(
     # hand to the object long before a sparse reward's value has spread that far.
     copying = batch.leads_to_goal * (action - batch.action).square()
     penalties = imitation * copying + args.saturation_coef * unsquashed.square()
-    loss = penalties.sum(1).mean() - value.mean()
-    if args.smoothness_coef:  # after Mysore et al. (2021)
-        change = agent.actor(batch.next_inputs).float().tanh() - action
-        loss = loss + args.smoothness_coef * change.norm(dim=1).mean()
-    return loss
+    return penalties.sum(1).mean() - value.mean()
 
 
 def check_run_length(args: Args, envs: training.Monitor) -> None:

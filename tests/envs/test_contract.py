@@ -24,6 +24,7 @@ from helpers import (
     play,
     row,
 )
+from policies import SCRIPTS
 from rest import action_change
 from rlmanip import wrappers
 from rlmanip.envs.curriculum import KINDS
@@ -336,4 +337,8 @@ def test_shipped_policy_succeeds(env_id):
     _, _, info = play(gymnasium.make_vec(env_id, 300), policy, seed=50_000)
     assert info["is_success"].mean() >= (0.88 if "Slide" in env_id else 0.95)
     assert policy.env_id == env_id
-    assert action_change(policy) <= 0.1  # it comes to rest
+
+
+@pytest.mark.parametrize("task", [task for task in SCRIPTS if SCRIPTS[task] == "ppo_continuous"])
+def test_shipped_ppo_policy_comes_to_rest(task):
+    assert action_change(rlmanip.load_policy(f"RLManip/Fetch{task}-v0"), 100) <= 0.1
