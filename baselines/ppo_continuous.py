@@ -130,7 +130,7 @@ LONG_RUN = replace(  # nearer to the usual PPO, which is steadier over millions 
 )
 PRESETS = {
     "RLManip/FetchValve-v0": Args(),
-    "RLManip/FetchValveRandomized-v0": Args(  # with these, it also turns valves that it has not seen
+    "RLManip/FetchValveRandomized-v0": Args(  # with these, it also turns the held-out valves
         total_timesteps=400_000, num_steps=25, episode_steps=25, weight_decay=0.1, lr_hold=0.3,
         heading_scale=0.15,
     ),
@@ -147,7 +147,7 @@ PRESETS = {
     ),
     "RLManip/FetchPickAndPlace-v0": replace(TABLETOP, total_timesteps=260_000),
     "RLManip/FetchPush-v0": replace(
-        LONG_RUN, total_timesteps=1_400_000, num_steps=25, update_epochs=4, lr_hold=0.2,
+        LONG_RUN, total_timesteps=1_000_000, num_steps=25, update_epochs=4, lr_hold=0.2,
         adam_beta1=0.8, adam_beta2=0.99, max_grad_norm=None, kl_budget=0.07, weight_decay=0.1,
         bounds_coef=0.1, smoothness_coef=0.05, initial_gamma=0.91, gamma=0.96, gae_lambda=0.75,
     ),
