@@ -59,8 +59,8 @@ def main(
             f"{max(map(action_change, policies)):.3f}" if is_fetch else "",
         ]
 
-    header = ["Task", "Aids", "Target", "Steps to target", "Seconds to target", "Whole run", "Final"]
-    header.append("Change of action")
+    header = ["Task", "Aids", "Target", "Steps to target", "Seconds to target", "Whole run"]
+    header += ["Final", "Change of action"]
     print_table(f"{script} {flags}, seeds {seeds}", header, map(row, tasks or TASKS[script]))
 
 
