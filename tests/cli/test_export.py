@@ -76,3 +76,17 @@ def test_mistake_gets_one_line_and_leaves_no_file(line, message, run, stored, tm
     with pytest.raises(SystemExit, match=rf"^error: .*{message}.*$"):
         run(f"export {line}")
     assert not list(tmp_path.glob("policy.*"))
+
+
+@pytest.mark.parametrize(
+    ("line", "env_id", "env_kwargs"),
+    [
+        (f"{VALVE} --env-kwargs friction_torque=6", VALVE, {"friction_torque": 6}),
+        (f"{VALVE} --env-id RLManip/FetchValveDense-v0", "RLManip/FetchValveDense-v0", {}),
+        ("RLManip/FetchValveDense-v0", "RLManip/FetchValveDense-v0", {}),
+    ],
+)
+def test_file_names_the_env_that_was_asked_for(line, env_id, env_kwargs, run):
+    run(f"export {line}")
+    policy = rlmanip.load_policy("policy.onnx")
+    assert (policy.env_id, policy.env_kwargs) == (env_id, env_kwargs)

@@ -26,6 +26,8 @@ def export(flags: ExportFlags) -> None:
         raise UsageError(f"--out must end in .onnx, not {path.name!r}")
     actor = Actor(flags)
     assert actor.policy is not None
+    actor.policy.env_id = actor.env_id
+    actor.policy.env_kwargs = actor.env_kwargs
     with actor.make_env()[0] as env:
         graph = to_onnx(actor.policy, env.observation_space)
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])

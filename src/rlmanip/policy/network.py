@@ -45,6 +45,11 @@ class NetworkPolicy(Policy):
         self._memory_parts = {each.name: _shape_and_type(each) for each in inputs[num_entries:]}
         self.has_memory = bool(self._memory_parts)
 
+    @property
+    def description(self) -> str:
+        """The file's metadata, with the setting as it is now."""
+        return json.dumps(self._description | self.setting._asdict())
+
     def __call__(self, observation: Observation) -> np.ndarray:
         entries = self._entries_of(observation)
         inputs = {}
@@ -69,8 +74,7 @@ class NetworkPolicy(Policy):
 
     def save(self, path: Path) -> None:
         tensors = self.weights | {GRAPH: np.frombuffer(self.graph, np.uint8)}
-        description = json.dumps(self._description | self.setting._asdict())
-        path.write_bytes(safetensors.numpy.save(tensors, {METADATA_KEY: description}))
+        path.write_bytes(safetensors.numpy.save(tensors, {METADATA_KEY: self.description}))
 
     def _entries_of(self, observation: Observation) -> Mapping:
         if isinstance(observation, Mapping):
