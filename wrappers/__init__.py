@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from rlmanip.wrappers import vector
+from rlmanip.wrappers.action_delay import ActionDelay
 from rlmanip.wrappers.delayed_sensor import DelayedSensor
 from rlmanip.wrappers.dense_reward import DenseReward
 from rlmanip.wrappers.discrete_action import DiscreteAction
@@ -11,12 +12,14 @@ from rlmanip.wrappers.discrete_state import DiscreteState
 from rlmanip.wrappers.flatten_goal import FlattenGoal
 from rlmanip.wrappers.hindsight import HerReplayBuffer, Transitions
 from rlmanip.wrappers.hindsight_relabel import HindsightRelabel
+from rlmanip.wrappers.sensor_noise import SensorNoise
 from rlmanip.wrappers.sparse_reward import SparseReward
 from rlmanip.wrappers.staged_reward import StagedReward
 from rlmanip.wrappers.start_state_curriculum import StartStateCurriculum
 from rlmanip.wrappers.tile_coding import TileCoding
 
 __all__ = [
+    "ActionDelay",
     "DelayedSensor",
     "DenseReward",
     "DiscreteAction",
@@ -24,6 +27,7 @@ __all__ = [
     "FlattenGoal",
     "HerReplayBuffer",
     "HindsightRelabel",
+    "SensorNoise",
     "SparseReward",
     "StagedReward",
     "StartStateCurriculum",

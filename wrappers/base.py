@@ -10,7 +10,8 @@ from gymnasium.vector import VectorEnv
 from numpy.typing import ArrayLike
 
 from rlmanip.errors import UsageError
-from rlmanip.wrappers.aliases import Info, Infos, Step
+from rlmanip.wrappers.aliases import Info, Infos, Options, Reset, Step
+from rlmanip.wrappers.channel import Channel
 from rlmanip.wrappers.layers import (
     achieved_goal,
     check_goal_env,
@@ -60,6 +61,34 @@ class BaseWrapper(gymnasium.Wrapper, RecordConstructorArgs):
 
     def set_wrapper_state(self, state: Any) -> None:
         pass
+
+
+class ChannelWrapper(BaseWrapper):
+    """Passes observations through the subclass's `channel`."""
+
+    channel: Channel
+
+    def reset(self, *, seed: int | None = None, options: Options = None) -> Reset:
+        observation, info = self.env.reset(seed=seed, options=options)
+        self.channel.seed(seed)
+        reading = self.channel.restart(observation)
+        return reading, info | self._report(observation)
+
+    def step(self, action: Any) -> Step:
+        sense = self.channel.restart if self._next_step_resets else self.channel.read
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        reading = sense(observation)
+        return reading, reward, terminated, truncated, info | self._report(observation)
+
+    def get_wrapper_state(self) -> Any:
+        return self.channel.get_state()
+
+    def set_wrapper_state(self, state: Any) -> None:
+        self.channel.set_state(state)
+
+    def _report(self, observation: object) -> Info:
+        entries = self.channel.report(observation).items()
+        return {key: rows.item() if rows.ndim == 1 else rows[0].copy() for key, rows in entries}
 
 
 class GoalRewardWrapper(BaseWrapper):

@@ -1,12 +1,10 @@
 import gymnasium
-from gymnasium.core import ActType
 
-from rlmanip.wrappers.aliases import Options, Reset, Step
-from rlmanip.wrappers.base import BaseWrapper
-from rlmanip.wrappers.sensor import Sensor, SensorState
+from rlmanip.wrappers.base import ChannelWrapper
+from rlmanip.wrappers.sensor import Sensor
 
 
-class DelayedSensor(BaseWrapper):
+class DelayedSensor(ChannelWrapper):
     """Observations arrive late and noisy. Rewards, endings, infos and a desired goal do not.
 
     Args:
@@ -15,30 +13,16 @@ class DelayedSensor(BaseWrapper):
             units. The result is clipped to the observation space.
     """
 
+    channel: Sensor
+
     def __init__(self, env: gymnasium.Env, delay: int = 3, noise: float = 0.0):
         super().__init__(env, delay=delay, noise=noise)
-        self.sensor = Sensor(env.observation_space, delay, noise, num_envs=1)
+        self.channel = Sensor(env.observation_space, delay, noise, num_envs=1)
 
     @property
     def delay(self) -> int:
-        return self.sensor.delay
+        return self.channel.delay
 
     @property
     def noise(self) -> float:
-        return self.sensor.noise
-
-    def reset(self, *, seed: int | None = None, options: Options = None) -> Reset:
-        observation, info = self.env.reset(seed=seed, options=options)
-        self.sensor.seed(seed)
-        return self.sensor.restart(observation), info
-
-    def step(self, action: ActType) -> Step:
-        sense = self.sensor.restart if self._next_step_resets else self.sensor.read
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        return sense(observation), reward, terminated, truncated, info
-
-    def get_wrapper_state(self) -> SensorState:
-        return self.sensor.get_state()
-
-    def set_wrapper_state(self, state: SensorState) -> None:
-        self.sensor.set_state(state)
+        return self.channel.noise

@@ -14,6 +14,7 @@ from rlmanip.wrappers.aliases import AnyEnv, GoalObservation, GoalRule, Info, In
 
 Layer = TypeVar("Layer")
 GOAL_KEYS = ("achieved_goal", "desired_goal")
+TRUE_GOAL = "true_achieved_goal"  # the key in `info`, where the observed one has errors
 _SCORING_ATTRIBUTES = ("tolerance", "distance_threshold", "reward_type", "terminate_on_success")
 _REWARD_WRAPPERS = (
     gymnasium.RewardWrapper,
@@ -32,7 +33,9 @@ def single_space(env: AnyEnv, kind: Literal["observation", "action"]) -> Any:
 
 
 def achieved_goal(observation: GoalObservation, info: Info) -> np.ndarray:
-    """An env with cameras keeps it from the agent, in `info`."""
+    """The one to score. Cameras and `SensorNoise` keep it from the agent, in `info`."""
+    if TRUE_GOAL in info:
+        return info[TRUE_GOAL]
     return (observation if "achieved_goal" in observation else info)["achieved_goal"]
 
 
@@ -47,7 +50,7 @@ def check_goal_env(env: AnyEnv, user: str, may_be_hidden: bool = False) -> None:
             f"{user} needs a goal env, whose observations are dicts with {GOAL_KEYS}; "
             f"this env observes {space}"
         )
-    inner = single_space(list(layers(env))[-1], "observation")
+    inner = single_space(innermost(env), "observation")
     if isinstance(inner, spaces.Dict) and "desired_goal" in inner.spaces:
         shape = space["desired_goal"].shape or ()
         own_shape = inner["desired_goal"].shape or ()
@@ -69,6 +72,11 @@ def layers(env: AnyEnv) -> Iterator[Any]:
         if env not in _local_twins:
             _local_twins[env] = _make_twin(env)
         yield from layers(_local_twins[env])
+
+
+def innermost(env: AnyEnv) -> AnyEnv:
+    """As `unwrapped`, but also through sync or async vectorisation."""
+    return list(layers(env))[-1]
 
 
 def find_layer(env: AnyEnv, kind: type[Layer]) -> Layer | None:

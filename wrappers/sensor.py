@@ -1,6 +1,5 @@
 """A slow and noisy sensor between any env and its agent."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,13 @@ from gymnasium.core import ObsType
 from rlmanip.envs.task import Arrays
 from rlmanip.envs.validation import check_integer, check_number
 from rlmanip.wrappers.aliases import Seed
-from rlmanip.wrappers.seeding import own_generator
+from rlmanip.wrappers.seeding import EnvGenerators, GeneratorStates
 
-SensorState = tuple[Arrays, list[Mapping[str, Any]]]  # the queues, and each env's generator
+SensorState = tuple[Arrays, GeneratorStates]  # the queues, and each env's generator
 
 
 class Sensor:
-    """A queue of readings for each array of an observation, single or batched.
-
-    Each env draws its own noise, so that an episode depends on its seed alone. A `mask` says which
-    envs a call is about; None means all.
-    """
+    """A `Channel` with a queue of readings for each array of an observation."""
 
     def __init__(self, space: spaces.Space, delay: int, noise: float, num_envs: int):
         check_integer("delay", delay, 0, 1000)
@@ -28,16 +23,11 @@ class Sensor:
         self.delay = delay
         self.noise = noise
         self._space = space
-        self._rngs = np.random.default_rng().spawn(num_envs)
+        self._generators = EnvGenerators(num_envs, "sensor")
         self._queues: Arrays = {}  # by the array's path in the observation; oldest reading first
 
     def seed(self, seed: Seed, mask: np.ndarray | None = None) -> None:
-        """As a reset does: env `i` gets `seed + i` or `seed[i]`, and None changes nothing."""
-        if seed is None:
-            return
-        for index in self._ids(mask):
-            own_seed = int(seed) + index if isinstance(seed, int | np.integer) else seed[index]
-            self._rngs[index] = own_generator(own_seed, "sensor") or self._rngs[index]
+        self._generators.seed(seed, mask)
 
     def read(self, observation: ObsType, mask: np.ndarray | None = None) -> ObsType:
         """Queue this step's observation, and return the one that has arrived."""
@@ -47,13 +37,15 @@ class Sensor:
         """Forget the past of the envs in `mask`, and return what every env now reads."""
         return self._sense(observation, self._space, "", mask, is_start=True)
 
+    def report(self, observation: object) -> Arrays:
+        return {}
+
     def get_state(self) -> SensorState:
-        return self._queues, [rng.bit_generator.state for rng in self._rngs]
+        return self._queues, self._generators.get_state()
 
     def set_state(self, state: SensorState) -> None:
-        self._queues, rng_states = state
-        for rng, rng_state in zip(self._rngs, rng_states, strict=True):
-            rng.bit_generator.state = rng_state
+        self._queues, generators = state
+        self._generators.set_state(generators)
 
     def _sense(
         self, value: Any, space: spaces.Space, path: str, mask: np.ndarray | None, is_start: bool
@@ -88,10 +80,7 @@ class Sensor:
 
     def _standard_normal(self, shape: tuple[int, ...], mask: np.ndarray | None) -> np.ndarray:
         noise = np.zeros(shape)
-        rows = noise.reshape(len(self._rngs), -1)
-        for index in self._ids(mask):
-            self._rngs[index].standard_normal(out=rows[index])
+        rows = noise.reshape(len(self._generators), -1)
+        for index in self._generators.ids(mask):
+            self._generators[index].standard_normal(out=rows[index])
         return noise
-
-    def _ids(self, mask: np.ndarray | None) -> Sequence[int]:
-        return range(len(self._rngs)) if mask is None else np.flatnonzero(mask).tolist()

@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from rlmanip.errors import UsageError
 from rlmanip.wrappers.aliases import AnyEnv, GoalObservation, Info
 from rlmanip.wrappers.autoreset import OutcomeReader
-from rlmanip.wrappers.hindsight.records import Columns, as_bytes, as_columns, as_records
+from rlmanip.wrappers.hindsight.records import Columns, as_bytes, as_columns, as_records, goal_field
 from rlmanip.wrappers.hindsight.reward_check import PaidRewards
 from rlmanip.wrappers.infos import SUCCESS_KEYS, InfoBatch, numeric_entries, success_of
-from rlmanip.wrappers.layers import single_space
+from rlmanip.wrappers.layers import TRUE_GOAL, single_space
 
 _FIRST_LENGTH = 64  # records per open episode; it doubles as needed
 
@@ -37,7 +37,7 @@ class EpisodeRecorder:
                 raise UsageError(f"actions and observation entries must be arrays, not {space}")
         self._is_vector = isinstance(env, VectorEnv)
         self._longest = longest
-        self._info_keys = info_keys
+        self._info_keys = None if info_keys is None else {*info_keys, TRUE_GOAL}
         self._outcomes = OutcomeReader(env, may_keep_env=False)
         self._num_envs = env.num_envs if isinstance(env, VectorEnv) else 1
         self._lengths = np.zeros(self._num_envs, np.int64)
@@ -178,7 +178,7 @@ def _paid_rewards(step: Columns, reward: SupportsFloat | ArrayLike, ids: np.ndar
         for name, values in step.items()
         if name.startswith("info/")
     }
-    achieved = step["observation/achieved_goal"][rows]
+    achieved = step[goal_field(step)][rows]
     desired = step["observation/desired_goal"][rows]
     return PaidRewards(achieved, desired, InfoBatch(infos, len(ids)), paid[rows])
 

@@ -11,6 +11,7 @@ from rlmanip.envs.validation import check_integer, check_number
 from rlmanip.errors import UsageError
 from rlmanip.wrappers.aliases import AnyEnv, GoalObservation, Info
 from rlmanip.wrappers.hindsight.recorder import EpisodeRecorder, RecorderState
+from rlmanip.wrappers.hindsight.records import achieved_goals
 from rlmanip.wrappers.hindsight.reward_check import PaidRewards, check_scores_goals
 from rlmanip.wrappers.hindsight.ring import EpisodeRing, RingState, Strategy, Transitions
 
@@ -154,7 +155,7 @@ class HerReplayBuffer:
         return rows[places - rows < self._weights.take(rows)]
 
     def _store(self, records: np.ndarray) -> None:
-        achieved = records["observation/achieved_goal"].reshape(len(records), -1).astype(float)
+        achieved = achieved_goals(records).reshape(len(records), -1).astype(float)
         last = np.arange(len(records)) + records["step/left"]
         is_away = np.abs(achieved - achieved[last]).max(axis=1) > _STILL  # from where it ends
         away_before = np.cumsum(is_away) - is_away

@@ -10,13 +10,19 @@ from numpy.lib.recfunctions import require_fields
 from rlmanip.envs.validation import check_choice, check_integer, check_number
 from rlmanip.errors import UsageError
 from rlmanip.wrappers.aliases import AnyEnv
-from rlmanip.wrappers.hindsight.records import Columns, as_bytes, as_columns, as_records
+from rlmanip.wrappers.hindsight.records import (
+    Columns,
+    achieved_goals,
+    as_bytes,
+    as_columns,
+    as_records,
+    goal_field,
+)
 from rlmanip.wrappers.hindsight.reward_check import for_each
 from rlmanip.wrappers.infos import InfoBatch
 from rlmanip.wrappers.layers import goal_rule, reward_for
 
 STRATEGIES = ("future", "final", "episode", "random")
-_ACHIEVED = "observation/achieved_goal"
 
 Strategy = str | Mapping[str, float]
 RingState = tuple[Columns, int, Mapping[str, Any]]  # the records, how many ever, and the generator
@@ -69,7 +75,7 @@ class EpisodeRing:
             self._lay_out(require_fields(self._records[: len(self)], records.dtype))
         rows = np.arange(self.written, self.written + len(records)) % self.capacity
         as_bytes(self._records)[rows] = as_bytes(records)
-        self._goals[rows] = records[_ACHIEVED]
+        self._goals[rows] = achieved_goals(records)
         self.written += len(records)
         return rows
 
@@ -80,7 +86,7 @@ class EpisodeRing:
         before = {key: earlier[name] for key, name in self._fields["observation"]}
         after = {key: step[name] for key, name in self._fields["observation"]}
         info = InfoBatch({key: step[name] for key, name in self._fields["info"]}, len(rows))
-        achieved = after["achieved_goal"]
+        achieved = step[goal_field(step.dtype.names or ())]
         terminated = step["step/terminated"]
 
         coin, spread = self.rng.random((2, len(rows)))
@@ -115,7 +121,7 @@ class EpisodeRing:
         self._records[: len(records)] = records
         # The achieved goals once more, packed, so that drawing one seldom misses the cache.
         self._goals = np.zeros(self.capacity, records.dtype["observation/desired_goal"])
-        self._goals[: len(records)] = records[_ACHIEVED]
+        self._goals[: len(records)] = achieved_goals(records)
         self._fields = {"observation": [], "info": [], "step": []}
         for name in as_columns(records):
             kind, _, key = name.partition("/")

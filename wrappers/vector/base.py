@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from gymnasium.core import ActType, ObsType
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
+from gymnasium.vector.utils import iterate
 from numpy.typing import ArrayLike
 
 from rlmanip.errors import UsageError
 from rlmanip.wrappers.aliases import Info, Infos, Options, Reset, VectorStep
 from rlmanip.wrappers.autoreset import OutcomeReader, reset_mask
+from rlmanip.wrappers.channel import Channel
 from rlmanip.wrappers.layers import (
     achieved_goal,
     check_goal_env,
@@ -58,6 +60,55 @@ class BaseVectorWrapper(VectorWrapper):
 
     def set_wrapper_state(self, state: Any) -> None:
         pass
+
+
+class VectorChannelWrapper(BaseVectorWrapper):
+    """Passes observations through the subclass's `channel`, final ones too."""
+
+    channel: Channel
+
+    def __init__(self, env: VectorEnv):
+        super().__init__(env)
+        self._outcomes = OutcomeReader(env)
+
+    def reset(self, *, seed: int | None = None, options: Options = None) -> Reset:
+        mask = reset_mask(options)
+        observation, info = self.env.reset(seed=seed, options=options)
+        mask = None if mask is None else np.asarray(mask)
+        self._outcomes.reset(mask)
+        self.channel.seed(seed, mask)
+        reading = self.channel.restart(observation, mask)
+        return reading, info | self._report(observation, mask)
+
+    def step(self, actions: Any) -> VectorStep:
+        observation, reward, terminated, truncated, info = self.env.step(actions)
+        outcome = self._outcomes.read(observation, terminated | truncated, info)
+        reading = self.channel.read(outcome.observation, outcome.is_transition)
+        was_reset = info.get("_final_obs", ~outcome.is_transition)
+        if "final_obs" in info:
+            finals = list(iterate(self.observation_space, reading))
+            info = with_final_observations(info, finals.__getitem__)
+            info["final_info"] = info["final_info"] | self._report(outcome.observation, was_reset)
+        if was_reset.any():
+            reading = self.channel.restart(observation, was_reset)
+        return reading, reward, terminated, truncated, info | self._report(observation)
+
+    def get_wrapper_state(self) -> tuple[Any, np.ndarray]:
+        return self.channel.get_state(), self._outcomes.about_to_reset
+
+    def set_wrapper_state(self, state: tuple[Any, np.ndarray]) -> None:
+        self.channel.set_state(state[0])
+        self._outcomes.about_to_reset = state[1]
+
+    def _report(self, observation: object, mask: np.ndarray | None = None) -> Info:
+        """In Gymnasium's vector form: `_key` says for which envs `key` holds a value."""
+        mask = np.ones(self.num_envs, bool) if mask is None else mask
+        info = {}
+        for key, rows in self.channel.report(observation).items():
+            info[key] = np.zeros_like(rows)
+            info[key][mask] = rows[mask]
+            info[f"_{key}"] = mask.copy()
+        return info
 
 
 class VectorGoalRewardWrapper(BaseVectorWrapper):
