@@ -64,6 +64,13 @@ class Args:
     goal_inputs: Literal["delta", "plain"] = "delta"
     """in a goal env, delta gives the networks the desired minus the achieved goal"""
 
+    action_delay: training.DelaySteps = 0
+    """steps by which actions arrive late, or a range to draw from; evaluation has no delay"""
+    sensor_noise: training.Deviations = field(default_factory=dict)
+    """noise in training only, by an observation part's name, pattern or unit: m=0.003 rad=0.02"""
+    sensor_bias: training.Deviations = field(default_factory=dict)
+    """likewise, an error that is drawn once per episode"""
+
     num_layers: Annotated[int, Range(1, 64)] = 2
     """hidden layers of each network"""
     hidden_size: Annotated[int, Range(1, 8192)] = 64
@@ -105,6 +112,10 @@ def make_envs(args: Args, total_steps: int) -> training.Monitor:
         envs = vector.DenseReward(envs)
     elif args.reward == "sparse":
         envs = vector.SparseReward(envs)
+    if args.action_delay:
+        envs = vector.ActionDelay(envs, args.action_delay)
+    if args.sensor_noise or args.sensor_bias:
+        envs = vector.SensorNoise(envs, args.sensor_noise, args.sensor_bias)
     return training.Monitor(envs)
 
 

@@ -77,6 +77,13 @@ class Args:
     """easier starts early in training, in an RLManip env; evaluation never has them"""
     episode_steps: Annotated[int, Range(0)] = 0
     """cut training episodes to this length, so that few steps idle at the goal; 0 for whole ones"""
+
+    action_delay: training.DelaySteps = 0
+    """steps by which actions arrive late, or a range to draw from; evaluation has no delay"""
+    sensor_noise: training.Deviations = field(default_factory=dict)
+    """noise in training only, by an observation part's name, pattern or unit: m=0.003 rad=0.02"""
+    sensor_bias: training.Deviations = field(default_factory=dict)
+    """likewise, an error that is drawn once per episode"""
     run: RunFlags = field(default_factory=RunFlags)
 
 
@@ -161,7 +168,12 @@ def make_envs(args: Args) -> training.Monitor:
     training.check_actions(envs, "any")
     training.check_observations(envs)
     tabular.check_grid_flags(args, envs)
-    return training.Monitor(discretise(add_aids(envs, args), args))
+    envs = add_aids(envs, args)
+    if args.action_delay:
+        envs = vector.ActionDelay(envs, args.action_delay)
+    if args.sensor_noise or args.sensor_bias:
+        envs = vector.SensorNoise(envs, args.sensor_noise, args.sensor_bias)
+    return training.Monitor(discretise(envs, args))
 
 
 def epsilon_greedy(scores: np.ndarray, epsilon: float, rng: np.random.Generator) -> np.ndarray:

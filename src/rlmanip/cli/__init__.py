@@ -8,9 +8,9 @@ import tyro
 from tyro.conf import OmitArgPrefixes, subcommand
 
 from rlmanip.errors import command_line, import_extra
-from rlmanip.training.argv import join_repeats
+from rlmanip.training.argv import SENSOR_FLAGS, join_repeats
 
-_LIST_FLAGS = ("--scripts", "--env-ids", "--seeds", "--flags", "--group-by")
+_LIST_FLAGS = ("--scripts", "--env-ids", "--seeds", "--flags", "--group-by", *SENSOR_FLAGS)
 # For each command: its function, in the module of the command's name, and its summary.
 COMMANDS = {
     "list": ("list_envs", "List the env ids, with their spaces and horizons."),

@@ -10,12 +10,14 @@ from gymnasium.vector import VectorEnv
 from tyro.conf import Positional, arg
 
 import rlmanip
+from rlmanip import wrappers
 from rlmanip.analysis.demonstrations import Act
 from rlmanip.errors import UsageError, one_line
 from rlmanip.policy import Policy, load_policy
 from rlmanip.training.env_kwargs import EnvKwargs, fit_to_env
 from rlmanip.training.envs import add_sensor, find_spec, make_plain, make_single
 from rlmanip.training.evaluation import EVALUATION_SEED
+from rlmanip.training.imperfections import DelaySteps, Deviations
 from rlmanip.training.ranges import Range, check_ranges
 from rlmanip.training.trusted_imports import check_imports_were_typed
 from rlmanip.wrappers.layers import single_space
@@ -35,6 +37,12 @@ class ActorFlags:
     """env arguments, which override the policy's: key=value pairs, or one JSON object"""
     seed: Annotated[int, Range(0, 2**63)] = EVALUATION_SEED
     """the first episode's seed; no run trains on the default"""
+    action_delay: DelaySteps = 0
+    """steps by which actions arrive late, or a range to draw from; a run's own is not applied"""
+    sensor_noise: Deviations = dataclasses.field(default_factory=dict)
+    """noise at each step, by an observation part's name, pattern or unit: m=0.003 rad=0.02"""
+    sensor_bias: Deviations = dataclasses.field(default_factory=dict)
+    """likewise, an error that is drawn once per episode"""
 
 
 class Actor:
@@ -62,10 +70,19 @@ class Actor:
     def make_envs(self, num_envs: int) -> tuple[VectorEnv, Act]:
         return self._try_out(make_plain(self.env_id, self.env_kwargs, num_envs))
 
+    def _add_imperfections(self, env: EnvType) -> EnvType:
+        flags = self.flags
+        forms = wrappers.vector if isinstance(env, VectorEnv) else wrappers
+        if flags.action_delay:
+            env = forms.ActionDelay(env, flags.action_delay)
+        if flags.sensor_noise or flags.sensor_bias:
+            env = forms.SensorNoise(env, flags.sensor_noise, flags.sensor_bias)
+        return env
+
     def _try_out(self, env: EnvType) -> tuple[EnvType, Act]:
         """Choose one action, so that a policy that does not fit the env fails at the start."""
         try:
-            env = add_sensor(env, self.sensor)
+            env = add_sensor(self._add_imperfections(env), self.sensor)
             act: Act = rlmanip.expert(env) if self.flags.expert or not self.policy else self.policy
             space = single_space(env, "observation")
             states = act.num_states if isinstance(act, Policy) else None

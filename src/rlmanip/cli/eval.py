@@ -8,6 +8,7 @@ from typing import Annotated
 
 from rlmanip.cli.actor import Actor, ActorFlags
 from rlmanip.training.evaluation import describe_unfinished, evaluate
+from rlmanip.training.imperfections import describe_imperfections
 from rlmanip.training.ranges import Range
 
 _Z = NormalDist().inv_cdf(0.975)  # standard errors to each end of a 95% interval
@@ -25,6 +26,8 @@ def report_score(flags: EvalFlags) -> None:
     count = flags.episodes
     batches = math.ceil(count / _MAX_ENVS)
     envs, act = actor.make_envs(math.ceil(count / batches))
+    if imperfections := describe_imperfections(flags):
+        print(f"Imperfections: {imperfections}")
     with contextlib.closing(envs):
         returns, successes, unfinished = evaluate(act, envs, count, flags.seed)
         if unfinished:

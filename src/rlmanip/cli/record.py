@@ -13,6 +13,7 @@ from rlmanip.analysis.datasets import MinariWriter, NpzWriter
 from rlmanip.analysis.demonstrations import Episode, only_successes, play_episodes
 from rlmanip.cli.actor import Actor, ActorFlags
 from rlmanip.errors import UsageError
+from rlmanip.training.imperfections import imperfections_of
 from rlmanip.training.ranges import Range
 from rlmanip.training.signals import StopSignals
 
@@ -44,7 +45,7 @@ def record(flags: RecordFlags) -> None:
         writer = MinariWriter(flags.minari, actor.make_env()[0])
     else:
         about = {"env_id": actor.env_id, "env_kwargs": actor.env_kwargs, "sensor": actor.sensor}
-        writer = NpzWriter(flags.out or Path("demonstrations.npz"), about)
+        writer = NpzWriter(flags.out or Path("demonstrations.npz"), about | imperfections_of(flags))
     envs, act = actor.make_envs(min(flags.episodes, _MAX_ENVS))
     if flags.noise and not isinstance(envs.single_action_space, spaces.Box):
         raise UsageError("--noise needs continuous actions")

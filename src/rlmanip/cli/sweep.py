@@ -14,7 +14,7 @@ from rlmanip.cpus import usable_cpus
 from rlmanip.errors import UsageError
 from rlmanip.sweeps.jobs import LOG, VERSION, grid, has_finished
 from rlmanip.sweeps.runners import run_here, run_on_ray
-from rlmanip.training.argv import split_outside_brackets
+from rlmanip.training.argv import SENSOR_FLAGS, split_outside_brackets
 from rlmanip.training.envs import find_spec
 from rlmanip.training.records import read_record
 from rlmanip.training.scripts import find_script
@@ -111,15 +111,18 @@ def settings(flags: Sequence[str], text_flags: Collection[str] = ()) -> list[lis
 
 def _command_line(setting: dict[str, str], text_flags: Collection[str]) -> list[str]:
     words = []
-    env_kwargs = []
+    pairs: dict[str, list[str]] = {}  # of the flags that take key=value
     for name, value in setting.items():
-        if name.startswith("env-kwargs."):
-            env_kwargs.append(f"{name.partition('.')[2]}={value}")
+        flag, has_key, key = name.partition(".")
+        if has_key and f"--{flag}" in ("--env-kwargs", *SENSOR_FLAGS):
+            pairs.setdefault(flag, []).append(f"{key}={value}")
         elif value.lower() in _SWITCH_PREFIXES and name not in text_flags:
             words.append(f"--{_SWITCH_PREFIXES[value.lower()]}{name}")
         else:
             words += [f"--{name}", *value.split()]
-    return [*words, "--env-kwargs", *env_kwargs] if env_kwargs else words
+    for flag, values in pairs.items():
+        words += [f"--{flag}", *values]
+    return words
 
 
 def _end_of_log(folder: Path) -> str:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from rlmanip.training.flags import env_spec as env_spec
     from rlmanip.training.flags import main as main
     from rlmanip.training.flags import parse_args as parse_args
+    from rlmanip.training.imperfections import DelaySteps as DelaySteps
+    from rlmanip.training.imperfections import Deviations as Deviations
     from rlmanip.training.monitor import Monitor as Monitor
     from rlmanip.training.ranges import Count as Count
     from rlmanip.training.ranges import Fraction as Fraction
@@ -41,6 +43,7 @@ _NAMES_BY_MODULE = {
     "training.envs": ["EnvInfo", "check_actions", "check_observations"],
     "training.evaluation": ["evaluate", "training_seed"],
     "training.flags": ["RunFlags", "env_spec", "main", "parse_args"],
+    "training.imperfections": ["DelaySteps", "Deviations"],
     "training.monitor": ["Monitor"],
     "training.ranges": ["Count", "Fraction", "NonNegative", "Range", "Seed"],
     "training.run": ["Run"],

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 _OPENING, _CLOSING, _QUOTES = "([{", ")]}", "\"'"
+# Scripts and commands both have these, and both let them be repeated.
+SENSOR_FLAGS = ("--sensor-noise", "--sensor-bias")
 
 
 def gather(words: Sequence[str], flag: str) -> tuple[list[list[str]], list[str]]:

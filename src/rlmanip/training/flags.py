@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from rlmanip.errors import UsageError, command_line
 from rlmanip.training import scripts
-from rlmanip.training.argv import gather, join_repeats
+from rlmanip.training.argv import SENSOR_FLAGS, gather, join_repeats
 from rlmanip.training.env_kwargs import fit_to_env, with_one_env_kwargs
 from rlmanip.training.envs import EnvInfo, describe_env, vector_spec
 from rlmanip.training.ranges import NonNegative, Range, check_ranges
@@ -24,7 +24,7 @@ from rlmanip.training.trusted_imports import UntypedImportError, check_imports_w
 
 LENGTH_FLAGS = ("total_timesteps", "total_episodes")  # raising one trains a run further
 _OBJECTS_PER_COLLECTION = 50_000
-_LIST_FLAGS = ("--bins", "--entries", "--low", "--high", "--action-levels")
+_LIST_FLAGS = ("--bins", "--entries", "--low", "--high", "--action-levels", *SENSOR_FLAGS)
 # What 0.1.0's `ppo_continuous.py` did, before these were flags.
 _RELEASED_PPO = dict(
     lr_hold=0.0,

@@ -25,7 +25,8 @@ FREE_FLAGS = {"run_dir", "resume", "checkpoint_seconds", "threads", "cuda", "cap
 FREE_FLAGS |= {"save_model", "upload_model", "hf_entity"}
 FREE_FLAGS |= {"track", "wandb_project_name", "wandb_entity"}
 # Flags that 0.1.0 lacks, with the values that give its behaviour.
-ADDED_FLAGS = {"aids": True, "goal_inputs": None, "init_from": None, "norm_obs": True}
+ADDED_FLAGS: dict[str, object] = {"aids": True, "goal_inputs": None, "init_from": None}
+ADDED_FLAGS |= {"norm_obs": True, "action_delay": 0, "sensor_noise": {}, "sensor_bias": {}}
 
 # What a record's entries must be. A range stands for a number within it.
 _NUMBER, _COUNT, _SHARE = (-math.inf, math.inf), (0, sys.float_info.max), (0, 1)

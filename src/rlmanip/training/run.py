@@ -17,6 +17,7 @@ from rlmanip.training.envs import describe_env
 from rlmanip.training.evaluation import Score, describe_unfinished
 from rlmanip.training.evaluator import Evaluator, PolicySource
 from rlmanip.training.flags import ScriptArgs, aids_of
+from rlmanip.training.imperfections import describe_imperfections
 from rlmanip.training.learning_curve import plot_learning_curve
 from rlmanip.training.logs import Logs
 from rlmanip.training.monitor import Monitor
@@ -87,6 +88,8 @@ class Run(contextlib.ExitStack):
             self._open_folder()
             self._open_logs()
             print(f"Training on {self._args.env_id}. Aids: {', '.join(self._aids) or 'none'}.")
+            if imperfections := describe_imperfections(self._args):
+                print(f"Imperfections, in training but not in its evaluations: {imperfections}")
             total = self._total_steps
             done = min(self._steps, total)
             bar = tqdm(total=total, initial=done, unit="step", unit_scale=True, disable=not total)
