@@ -1,4 +1,4 @@
-"""Where model files live: our own, and the Fetch robot's."""
+"""Where model files live: our own, and the robots' meshes."""
 
 import importlib.util
 from pathlib import Path
@@ -6,9 +6,9 @@ from pathlib import Path
 DIRECTORY = Path(__file__).parent
 
 
-def fetch_directory() -> Path:
-    """The Fetch models in the installed gymnasium-robotics, which is too slow to import."""
+def robotics_directory() -> Path:
+    """The models in the installed gymnasium-robotics, which is too slow to import."""
     package = importlib.util.find_spec("gymnasium_robotics")
     if package is None or package.origin is None:
-        raise ModuleNotFoundError("The Fetch model needs: pip install gymnasium-robotics")
-    return Path(package.origin).parent / "envs" / "assets" / "fetch"
+        raise ModuleNotFoundError("The robots' models need: pip install gymnasium-robotics")
+    return Path(package.origin).parent / "envs" / "assets"

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from physics_limits import free_actions, make, own_paths, stock_paths
-from rlmanip.envs.control.mocap import Controller
+from rlmanip.envs.control.mocap import MocapController
 
 
 def fit(task: str, episodes: int = 400) -> np.ndarray:
@@ -19,7 +19,7 @@ def fit(task: str, episodes: int = 400) -> np.ndarray:
     def errors(values: np.ndarray) -> np.ndarray:
         drive = replace(arm.drive, gain=values[0], lift=values[1])
         batch = envs.batch
-        batch.controller = Controller(replace(arm, drive=drive), batch.sim, batch.robot)
+        batch.controller = MocapController(replace(arm, drive=drive), batch.sim, None)
         return (own_paths(envs, actions) - stock)[:, in_the_air].ravel()
 
     values, nudge = np.array([0.05, 0.0]), 1e-4

@@ -17,13 +17,13 @@ from rlmanip.envs.curriculum import Curriculum
 from rlmanip.envs.rendering.cameras import CameraObserver
 from rlmanip.envs.rendering.renderer import Renderer
 from rlmanip.envs.settings import RENDER_MODES, split_arguments
-from rlmanip.envs.sim.physics import CONTROL_PERIOD
+from rlmanip.envs.sim.physics import MOCAP_PERIOD
 from rlmanip.envs.task import Arrays
 from rlmanip.envs.task_loading import load_task
 from rlmanip.envs.validation import read_rows
 from rlmanip.registration import DEFAULT_TIME_LIMIT
 
-_STEPS_PER_SECOND = round(1 / CONTROL_PERIOD)
+_STEPS_PER_SECOND = round(1 / MOCAP_PERIOD)
 METADATA: dict[str, object] = {"render_modes": list(RENDER_MODES), "render_fps": _STEPS_PER_SECOND}
 
 # Far beyond anything in reach. Gymnasium's checker warns about infinite bounds.
@@ -34,12 +34,14 @@ _REBUILT_IN_A_COPY = ("task", "batch", "_renderer", "_cameras")
 class TaskEnv(ArgumentAttributes):
     """A goal env over an `EpisodeBatch`."""
 
+    metadata: dict[str, Any]
     _arguments: dict[str, Any]  # of the subclass's constructor
 
     def __init__(self, task: str, num_envs: int, num_threads: int, arguments: Mapping[str, object]):
         task_object, settings = split_arguments(load_task(task), arguments)
         batch = EpisodeBatch(task_object, settings.physics, num_envs, num_threads)
         self.observation_layout = batch.layout
+        self.metadata = self.metadata | {"render_fps": round(1 / task_object.dt)}
         cameras = task_object.cameras
         self._cameras = CameraObserver(batch, cameras) if cameras else None
         super().__init__(batch, settings)
@@ -47,7 +49,13 @@ class TaskEnv(ArgumentAttributes):
     @property
     def dt(self) -> float:
         """The seconds that a step lasts."""
-        return CONTROL_PERIOD
+        return self.task.dt
+
+    @property
+    def observation_units(self) -> dict[str, str]:
+        """ "m" or "rad", for each part of the observation that is a position or an angle."""
+        units = self.task.units | self.batch.controller.units
+        return {name: units[name] for name in self.observation_layout if name in units}
 
     @property
     def reward_bounds(self) -> tuple[float, float]:

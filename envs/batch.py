@@ -9,18 +9,21 @@ import mujoco
 import numpy as np
 from gymnasium.utils import seeding
 
-from rlmanip.envs.control import mocap
+from rlmanip.envs.control import variation
+from rlmanip.envs.control.base import Controller
+from rlmanip.envs.control.choice import MOTOR_CONTROLLERS, check_control
+from rlmanip.envs.control.mocap import MocapController
 from rlmanip.envs.curriculum import Curriculum
 from rlmanip.envs.robots.arm import Arm
 from rlmanip.envs.robots.fetch.stock import reference_model
-from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.model import fast_model
+from rlmanip.envs.sim.motor_model import motor_model
 from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import Arrays, BatchRng, Task
 from rlmanip.envs.validation import check_choice, check_rows, read_options
 
 Seeds = Sequence[int | None]  # one for each env that starts; None goes on with its generator
-_MODELS = {"fast": fast_model, "reference": reference_model}
+_MOCAP_MODELS = {"fast": fast_model, "reference": reference_model}
 _STATE_KEYS = {"setup", "physics", "fields", "has_started", "goal", "generators"}
 _DEEPEST_START_OVERLAP = 0.008  # m
 
@@ -29,11 +32,15 @@ class EpisodeBatch:
     """Starts, steps and observes `num_envs` episodes. It knows no rewards or time limits."""
 
     def __init__(self, task: Task, physics: str, num_envs: int, num_threads: int):
-        check_choice("physics", physics, _MODELS)
+        check_choice("physics", physics, _MOCAP_MODELS)
+        check_control(task)
         self.task = task
         self._num_threads = num_threads
         self.everyone = np.arange(num_envs)
-        self._simulate(*_MODELS[physics](task))
+        if task.has_motors:
+            self._simulate(motor_model(task, is_reference=physics == "reference"), task.arm)
+        else:
+            self._simulate(*_MOCAP_MODELS[physics](task))
         self.generators = [seeding.np_random()[0] for _ in self.everyone]
         self.curriculum: Curriculum | None = None  # its wrapper sets it during each call
         self.has_started = False
@@ -41,8 +48,10 @@ class EpisodeBatch:
         self.setup = _as_plain_data(setup | task.arguments)
 
         self.sim.reset(self.everyone)
+        if task.has_motors:  # whose keyframe has no pose
+            self.controller.place(self.everyone, self._plain_start(num_envs))
         self.sim.refresh()
-        state = task.observe(self.sim, self.robot)
+        state = self.read_state()
         check_rows("observe", state, num_envs)
         check_rows("achieved_goal", {"the goal": task.achieved_goal(state)}, num_envs)
         self.goal = np.zeros(task.achieved_goal(state).shape, np.float32)
@@ -53,16 +62,29 @@ class EpisodeBatch:
                 self.layout[name] = slice(end, end + part.shape[1])
                 end += part.shape[1]
 
-    def observe(self) -> tuple[Arrays, Arrays]:
-        """Every env's observation, in fresh arrays, and its stage features."""
+    def read_state(self) -> Arrays:
+        """The named parts of the observation, hidden ones too."""
         state = self.task.observe(self.sim, self.robot)
+        if not self.task.has_motors:
+            return state
+        added = self.controller.observe()
+        for name in added.keys() & state.keys():
+            raise ValueError(f"with motors, the env observes {name}: rename the task's own")
+        return state | added
+
+    def expert_action(self, state: Arrays, goal: np.ndarray) -> np.ndarray:
+        return self.controller.follow(self.task.expert(state, goal), state)
+
+    def observe(self) -> tuple[Arrays, Arrays]:
+        """Every env's observation, in fresh arrays, and its info."""
+        state = self.read_state()
         shown = [state[name] for name in self.layout]
         observation = {
             "observation": np.concatenate(shown, axis=1, dtype=np.float32),
             "achieved_goal": self.task.achieved_goal(state).astype(np.float32),
             "desired_goal": self.goal.copy(),
         }
-        return observation, self.task.stage_features(state, self.robot)
+        return observation, self.controller.measure() | self.task.stage_features(state, self.robot)
 
     def reset(self, ids: np.ndarray, seeds: Seeds = (), options: Mapping | None = None) -> None:
         """Start new episodes in `ids`. With bad options, it raises and changes nothing."""
@@ -78,8 +100,7 @@ class EpisodeBatch:
     def place(self, ids: np.ndarray, start: Arrays) -> None:
         """Put the robot, the objects and the goal of the envs `ids` as `start` has them."""
         self.sim.reset(ids)
-        pose = start["gripper_position"], start["gripper_yaw"], start["gripper_opening"]
-        self.controller.place(ids, *pose)
+        self.controller.place(ids, start)
         self.task.place(self.sim, ids, start)
         self.sim.refresh(ids)
         self.goal = self.goal.copy()  # a user may hold the last episode's, as `env.goal`
@@ -128,11 +149,22 @@ class EpisodeBatch:
             generator.bit_generator.state = position
 
     def _simulate(self, model: mujoco.MjModel, arm: Arm) -> None:
-        num_envs = len(self.everyone)
-        varied = self.task.varied_fields
-        self.sim = Physics(model, num_envs, self._num_threads, arm.drive.substeps, varied)
-        self.robot = RobotSensors(arm, self.sim, self.task.object_body)
-        self.controller = mocap.Controller(arm, self.sim, self.robot)
+        task = self.task
+        kind = MOTOR_CONTROLLERS.get(task.control_mode)
+        self._motor_fields = variation.varied_fields(task)
+        varied = (*task.varied_fields, *self._motor_fields)
+        self.sim = sim = Physics(model, len(self.everyone), self._num_threads, task.dt, varied)
+        self.controller: Controller = (
+            kind(task, sim) if kind else MocapController(arm, sim, task.object_body)
+        )
+        self.robot = self.controller.sensors
+
+    def _plain_start(self, count: int) -> Arrays:
+        return {
+            "gripper_position": np.tile(self.task.home, (count, 1)),
+            "gripper_yaw": np.zeros((count, 1)),
+            "gripper_opening": np.zeros((count, 1)),
+        }
 
     def _start_as_given(self, ids: np.ndarray, seeds: Seeds, options: Mapping) -> None:
         given = read_options(options, self.task.option_bounds, len(self.everyone))
@@ -149,18 +181,16 @@ class EpisodeBatch:
         for index, seed in zip(ids, seeds, strict=False):
             if seed is not None:
                 self.generators[index] = seeding.np_random(seed)[0]
-        rng = BatchRng([self.generators[index] for index in ids])
-        defaults = {
-            "gripper_position": np.tile(self.robot.arm.home, (len(ids), 1)),
-            "gripper_yaw": np.zeros((len(ids), 1)),
-            "gripper_opening": np.zeros((len(ids), 1)),
-        }
-        start = defaults | self.task.sample_start(rng, given) | given
+        generators = [self.generators[index] for index in ids]
+        rng = BatchRng(generators)
+        start = self._plain_start(len(ids)) | self.task.sample_start(rng, given) | given
         if not self.has_started:
             check_rows("sample_start", start, len(ids))
             size = len(self.goal[0])
             if "goal" not in start or len(start["goal"].T) != size:
                 raise ValueError(f"sample_start must give a 'goal' of {size} numbers, as achieved")
+        if self._motor_fields:  # from a block of their own, which leaves the start as it would be
+            start |= self.controller.sample_robot(BatchRng(generators))
         if self.curriculum and not given:
             self.curriculum.place(self, ids, start, rng)
         else:

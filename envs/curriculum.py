@@ -109,12 +109,12 @@ class Curriculum:
         is_unsolved = np.ones(len(ids), bool)
         for _ in range(self.expert_steps):
             path.append(batch.sim.get_state(ids))
-            state = task.observe(batch.sim, batch.robot)
+            state = batch.read_state()
             is_unsolved &= length(task.achieved_goal(state) - batch.goal)[ids] > task.tolerance
             if not is_unsolved.any():
                 break
             steps_taken += is_unsolved
-            batch.controller.step(task.expert(state, batch.goal), ids[is_unsolved])
+            batch.controller.step(batch.expert_action(state, batch.goal), ids[is_unsolved])
         # Where the expert failed, its path is no help.
         chosen = np.where(is_unsolved, 0, share * np.maximum(steps_taken - 1, 0)).astype(int)
         batch.sim.set_state(np.array(path)[chosen, np.arange(len(ids))], ids)
@@ -123,6 +123,5 @@ class Curriculum:
 def _eased(batch: "EpisodeBatch", start: Arrays, amount: np.ndarray) -> Arrays:
     """The task's easier start, in the envs that get help and whose arm can reach it."""
     eased = batch.task.ease(start, amount)
-    angles = batch.robot.arm.joint_angles(eased["gripper_position"], np.zeros_like(amount))
-    is_helped = (amount > 0) & np.isfinite(angles[:, :1])
+    is_helped = (amount > 0) & batch.controller.can_reach(eased)
     return {name: np.where(is_helped, eased[name], start[name]) for name in start}

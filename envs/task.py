@@ -12,17 +12,25 @@ from numpy.typing import ArrayLike
 
 from rlmanip.envs.geometry import length, saturate
 from rlmanip.envs.robots.arm import Arm
+from rlmanip.envs.robots.description import TABLE_TOP, Point
+from rlmanip.envs.robots.mechanism import Mechanism, load_robot
 from rlmanip.envs.robots.sensors import RobotSensors
-from rlmanip.envs.sim.physics import Physics
+from rlmanip.envs.sim.physics import MOCAP_PERIOD, Physics
 from rlmanip.envs.validation import check_number
 
 Arrays = dict[str, np.ndarray]
 Features = Callable[[str], np.ndarray]  # looks up one of `stage_features` by name
 Bounds = tuple[ArrayLike, ArrayLike]
+Varied = float | tuple[float, float]  # a pair is a range, drawn anew for each env and episode
 
+MOTOR_PERIOD = 0.1  # s. In this time, real joints move about as far as "mocap" does in a step
 STEP_LENGTH = 0.04  # m, that the experts expect of a full action
-_APPLIED_BY_THE_ENV = {"goal", "gripper_position", "gripper_yaw", "gripper_opening"}
+_APPLIED_BY_THE_ENV = {
+    *("goal", "gripper_position", "gripper_yaw", "gripper_aim", "gripper_opening"),
+    *("motor_gain", "joint_friction"),
+}
 _SCENE_HOOKS = ("scene", "stock_scene", "build_scene", "tune_fast_scene", "varied_fields")
+_TIP_CLEARANCE = 0.004  # m, above the table
 _HOVER = np.array([0.0, 0.0, 0.07])  # m above the ready pose, clear of the object
 
 
@@ -63,19 +71,26 @@ class Task(ABC):
     """A scene, a way to start episodes in it, and what to observe. Fields are env arguments.
 
     A *start* is a dict of `(n, k)` arrays. The env applies its `goal`, and its `gripper_position`,
-    `gripper_yaw` and `gripper_opening` if it has them. The rest is for `place`. A *state* is what
-    `observe` returns.
+    `gripper_yaw`, `gripper_aim` and `gripper_opening` if it has them. The rest is for `place`. A
+    *state* is what `observe` returns.
     """
 
     tolerance: float = 0.05
+    robot: str = "fetch"  # or "panda", or "module:Class"
+    control: str | None = None  # by default "mocap" for Fetch, and "tool" for other robots
+    control_period: float | None = None  # s
+    motor_gain: Varied = 1.0  # a factor on each joint's servo
+    joint_friction: Varied = 0.0  # as a share of each joint's torque limit
 
     scene: ClassVar[str] = ""  # MJCF of what to add to the robot and its table
     object_body: ClassVar[str | None] = None  # the body that the gripper works on
     goal_body: ClassVar[str] = "goal"  # a mocap body that marks the goal in pictures, if any
     varied_fields: ClassVar[tuple[str, ...]] = ()  # of the model, which `place` may set per env
     hidden: ClassVar[tuple[str, ...]] = ()  # parts of `observe` that the agent does not get
+    units: ClassVar[dict[str, str]] = {}  # "m" or "rad", of the parts of `observe` that have one
     adjustable: ClassVar[tuple[str, ...]] = ("tolerance",)  # fields that may be set on a live env
     start_entries: ClassVar[tuple[str, ...]] = ()  # that name no part of the scene
+    views: ClassVar[dict[str, tuple[Point, Point]]] = {}  # a camera's place, and what it looks at
     stock_scene: ClassVar[str] = "reach.xml"  # the gymnasium-robotics scene to build on
 
     def __post_init__(self) -> None:
@@ -91,8 +106,39 @@ class Task(ABC):
         return Arm()
 
     @cached_property
+    def control_mode(self) -> str:
+        if self.control is not None:
+            return self.control
+        return "mocap" if self.robot == "fetch" else "tool"
+
+    @cached_property
+    def has_motors(self) -> bool:
+        return self.control_mode != "mocap"
+
+    @property
+    def dt(self) -> float:
+        """The seconds that a step lasts."""
+        return self.control_period or (MOTOR_PERIOD if self.has_motors else MOCAP_PERIOD)
+
+    @cached_property
+    def mechanism(self) -> Mechanism:
+        return load_robot(self.robot)
+
+    @cached_property
+    def home(self) -> Point:
+        """Where the grip point starts: the arm's home, but with real fingers clear of the table."""
+        x, y, z = self.arm.home
+        if self.has_motors:
+            z = max(z, TABLE_TOP + self.mechanism.tip_length + _TIP_CLEARANCE)
+        return x, y, z
+
+    @property
+    def has_fitted_physics(self) -> bool:
+        """Whether its contacts are fitted to those of stock Fetch. See `sim/contacts.py`."""
+        return self.has_built_in_scene and not self.has_motors
+
+    @cached_property
     def has_built_in_scene(self) -> bool:
-        """Only such a scene has physics that is fitted to it. See `sim/contacts.py`."""
         return self._built_in_base is not Task and not any(map(self.overrides, _SCENE_HOOKS))
 
     @property
@@ -153,7 +199,7 @@ class Task(ABC):
         return remaining
 
     def goal_marker(self, state: Arrays, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The `(n, 3)` position and `(n, 1)` yaw of the `goal_body`."""
+        """The `(n, 3)` position and `(n, 1)` yaw, or `(n, 4)` quaternion, of the `goal_body`."""
         return goal, np.zeros((len(goal), 1))
 
     def apply_randomization(self, model: mujoco.MjModel, state: Arrays) -> None:  # noqa: B027
@@ -164,7 +210,9 @@ class Task(ABC):
         self.apply_randomization(model, state)
 
     def expert(self, state: Arrays, goal: np.ndarray) -> np.ndarray:
-        """A scripted policy that reads its phase from the observation."""
+        """A scripted policy that reads its phase from the observation. It gives tool commands:
+        three moves, the fingers and, if the arm turns its wrist, yaw and then any aim.
+        """
         raise NotImplementedError(f"{type(self).__name__} has no scripted expert")
 
     def ready_pose(self, start: Arrays) -> Arrays:
@@ -183,7 +231,7 @@ class Task(ABC):
         here = start["gripper_position"]
         to_hover = ready["gripper_position"] + _HOVER - here
         climb = np.maximum(to_hover, 0) * (0, 0, 1)
-        full_opening = self.arm.robot.full_opening
+        full_opening = self.mechanism.gripper.full_opening
         return start | {
             "gripper_position": here + rise * climb + cross * (to_hover - climb) - descend * _HOVER,
             "gripper_yaw": (1 - cross) * start["gripper_yaw"] + cross * ready["gripper_yaw"],

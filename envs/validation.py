@@ -24,6 +24,19 @@ def check_number(name: str, value: object, low: float, high: float) -> None:
         raise UsageError(f"{name} must be between {low:g} and {high:g}, not {value!r}")
 
 
+def read_range(name: str, value: ArrayLike) -> tuple[float, float]:
+    """The ends of a `(low, high)` pair. One number is both."""
+    ends = as_floats(name, value)
+    if ends.shape not in ((), (2,)) or not ends.flat[0] <= ends.flat[-1]:
+        raise UsageError(f"{name} must be a number or a pair (low, high), not {value!r}")
+    return float(ends.flat[0]), float(ends.flat[-1])
+
+
+def check_range(name: str, value: ArrayLike, low: float, high: float) -> None:
+    for end in read_range(name, value):
+        check_number(name, end, low, high)
+
+
 def check_integer(name: str, value: object, low: int, high: int) -> None:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
         raise UsageError(f"{name} must be an integer, not {value!r}")

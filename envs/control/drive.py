@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from rlmanip.envs.sim.physics import CONTROL_PERIOD
+from rlmanip.envs.robots.description import Box
+from rlmanip.envs.sim.physics import MOCAP_PERIOD
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +16,8 @@ class Drive:
     lead: float = 0.0  # s
     lift: float = 0.0  # m
     yaw_gain: float = 0.45  # rad
+    # Of the hand, in metres from the base. It keeps the arm off the robot's body.
+    workspace: Box = ((0.36, -0.45, 0.38), (1.2, 0.45, 1.0))
 
     def with_substeps(self, substeps: int) -> "Drive":
         """A drive that moves the hand as fast as this one, with time cut more or less finely."""
@@ -25,7 +28,7 @@ class Drive:
 
     def _top_speed(self, substeps: int) -> float:
         """Per unit of gain. A weld is a critically damped spring, which MuJoCo steps like this."""
-        dt = CONTROL_PERIOD / substeps
+        dt = MOCAP_PERIOD / substeps
         rate = 1 / self.time_constant
         speed = 0.0
         for _ in range(5):  # control steps, after which the speed is steady

@@ -7,6 +7,7 @@ from gymnasium import spaces
 from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.rendering.offscreen import OffscreenBuffer
 from rlmanip.envs.rendering.visual_model import VisualModel, visual_spec
+from rlmanip.envs.robots.description import is_robot_part
 from rlmanip.envs.task import Arrays, Cameras, Task
 
 MAX_DEPTH = 3.0  # m, where depth is cut off
@@ -60,11 +61,10 @@ class CameraObserver:
 def _simplified_spec(task: Task) -> mujoco.MjSpec:
     """A software renderer's time goes on vertices: links become hulls, and round shapes coarse."""
     spec = visual_spec(task)
-    robot = task.arm.robot
-    shoulder = spec.joint(robot.arm_joints[0]).parent
+    shoulder = spec.joint(task.mechanism.joints[0]).parent
     arm = {geom.name for geom in shoulder.find_all("geom")}
     for geom in spec.geoms:
-        if geom.name == "floor" or (robot.owns(geom.name) and geom.name not in arm):
+        if geom.name == "floor" or (is_robot_part(geom.name) and geom.name not in arm):
             spec.delete(geom)
     if marker := spec.body(task.goal_body):  # it is not a thing that a camera would see
         spec.delete(marker)

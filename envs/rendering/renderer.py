@@ -13,7 +13,6 @@ from rlmanip.envs.rendering import opengl
 from rlmanip.envs.rendering.offscreen import OffscreenBuffer, look_through
 from rlmanip.envs.rendering.visual_model import VisualModel
 from rlmanip.envs.settings import Settings
-from rlmanip.envs.sim.physics import CONTROL_PERIOD
 
 
 class Renderer:
@@ -35,7 +34,7 @@ class Renderer:
             return None
         data = self._visual.pose(index)
         if settings.render_mode == "human":
-            self._window = self._window or _Window(data, settings.camera_name)
+            self._window = self._window or _Window(data, settings.camera_name, self._batch.task.dt)
             self._window.draw()
             return None
         size = int(settings.width), int(settings.height)
@@ -60,7 +59,7 @@ class Renderer:
 class _Window:
     """MuJoCo's interactive viewer, paced to real time."""
 
-    def __init__(self, data: mujoco.MjData, camera: str):
+    def __init__(self, data: mujoco.MjData, camera: str, dt: float):
         if not opengl.has_display():
             raise RuntimeError("render_mode='human' needs a display; 'rgb_array' works without one")
         from mujoco import viewer  # loads GLFW
@@ -80,12 +79,13 @@ class _Window:
         self._threads = set(threading.enumerate()) - others
         atexit.register(self.close)
         look_through(self.viewer.cam, data.model, camera)
+        self._dt = dt
         self._next_frame = time.monotonic()
 
     def draw(self) -> None:
         if self.viewer.is_running():
             time.sleep(max(self._next_frame - time.monotonic(), 0))
-            self._next_frame = time.monotonic() + CONTROL_PERIOD
+            self._next_frame = time.monotonic() + self._dt
             self.viewer.sync()
 
     def close(self) -> None:

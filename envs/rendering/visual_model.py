@@ -7,23 +7,32 @@ import numpy as np
 
 from rlmanip import assets
 from rlmanip.envs.batch import EpisodeBatch
-from rlmanip.envs.sim.scene import fix_body, scene_spec
+from rlmanip.envs.robots.description import PREFIX
+from rlmanip.envs.robots.fetch import stock_model
+from rlmanip.envs.sim.scene import scene_spec
 from rlmanip.envs.task import Arrays, Task
 
 
 def visual_spec(task: Task) -> mujoco.MjSpec:
-    robot = task.arm.robot
     spec = scene_spec(task)
-    fix_body(spec, robot)
+    if task.has_motors:
+        wrist = spec.camera(PREFIX + "wrist")
+    else:
+        stock_model.fix_body(spec)
+        wrist = spec.body(stock_model.HAND).add_camera(**stock_model.WRIST_CAMERA)
+    wrist.name = "studio:wrist"
     skies = [t for t in spec.textures if t.type == mujoco.mjtTexture.mjTEXTURE_SKYBOX]
-    for part in (*spec.cameras, *spec.lights, *skies):
+    cameras = [camera for camera in spec.cameras if camera.name != wrist.name]
+    for part in (*cameras, *spec.lights, *skies):
         spec.delete(part)
     studio = mujoco.MjSpec.from_file(str(assets.DIRECTORY / "studio.xml"))
+    for name, (position, target) in task.views.items():
+        studio.camera(name).pos = position
+        studio.camera(name).targetbody = studio.worldbody.add_body(name=name, pos=target).name
     spec.attach(studio, prefix="studio:", frame=spec.worldbody.add_frame())
     spec.geom("floor").size = (0, 0, 1)  # endless
     spec.geom("floor").material = "studio:ground"
     spec.geom("table").material = "studio:wood"
-    spec.body(robot.hand_body).add_camera(name="studio:wrist", **robot.wrist_camera)
     spec.visual.headlight.ambient = spec.visual.headlight.diffuse = (0.35, 0.35, 0.35)
     spec.visual.quality.shadowsize = 2048
     spec.stat.center = (1.15, 0.75, 0.5)
@@ -83,4 +92,6 @@ class VisualModel:
                 f"the body {task.goal_body!r} marks the goal, which is not a point here: "
                 "define goal_marker to give its (n, 3) position"
             )
+        if yaw.shape[1] == 4:  # a quaternion
+            return position, yaw
         return position, np.hstack([np.cos(yaw / 2), 0 * yaw, 0 * yaw, np.sin(yaw / 2)])

@@ -1,46 +1,51 @@
-"""A robot as data. Controllers, sensors and models find its parts by these names."""
+"""A robot as data: `rlmanip.Robot`."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import inspect
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import ClassVar, NamedTuple
 
 import mujoco
-import numpy as np
 
 Point = tuple[float, float, float]  # m
 Box = tuple[Point, Point]  # its lowest and its highest corner
 
+PREFIX = "robot0:"  # of all of a robot's names, once it stands in a scene
+TABLE_TOP = 0.4  # m
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+
+class Motor(NamedTuple):
+    """A joint's limits. For a sliding joint or a finger, they are in m/s and N."""
+
+    speed: float  # rad/s
+    torque: float  # N m
+
+
 class Robot:
-    """The hand's x axis points along the fingers, and they open along its y axis."""
+    """An arm with a two-fingered gripper. Names are those of its MJCF. See docs/own_robot.md."""
 
-    load_model: Callable[[str], mujoco.MjSpec]  # a scene by name: the robot, "table" and "floor"
-    prefix: str  # of every name of the robot's
-    base_body: str
-    hand_body: str
-    tool_site: str  # the grip point
-    arm_joints: tuple[str, ...]
-    fixed_joints: tuple[str, ...]  # which fast physics removes
-    finger_joints: tuple[str, ...]
-    finger_servos: Mapping[str, str]  # each actuator's joint
-    pads: tuple[str, str]  # a geom each, in a body of the same name
-    palm: str  # likewise
-    collision_boxes: Mapping[str, tuple[Point, Point]]  # centre and half size, in place of a mesh
-    wrist_camera: Mapping[str, object]  # MuJoCo's attributes, in the hand's frame
+    model: ClassVar[str | Path]  # the MJCF file, from the folder of the class's own file
+    joints: ClassVar[Mapping[str, Motor]]  # from the base to the wrist
+    home: ClassVar[Sequence[float]]  # joint positions that point roughly down at the table
+    tool_site: ClassVar[str]  # between the fingertips, and fixed to the hand
+    pads: ClassVar[tuple[str, str]]  # the two bodies that grip
+    fingers: ClassVar[Mapping[str, tuple[float, float]]]  # each driven joint: shut, and open
+    finger_motor: ClassVar[Motor] = Motor(speed=0.05, torque=60.0)  # at each pad
+    base_position: ClassVar[Point] = (0.85, 0.75, TABLE_TOP)
+    substep: ClassVar[float] = 0.004  # s, the longest that is simulated well
+    wrist_camera: ClassVar[Point] = (-0.09, 0.0, 0.08)  # m, in the tool's frame
 
-    base_position: Point
-    home: Point  # of the grip point
-    tool_to_hand: Point  # when it points down
-    workspace: Box  # of the hand, from the base
-    start_box: Box  # around where the grip point may start, from the base
-    full_opening: float  # m, per finger
-    yaw_limit: float  # rad, each way
-    inverse_kinematics: Callable[[np.ndarray, np.ndarray], np.ndarray]  # as Fetch's `arm_angles`
+    def load(self) -> mujoco.MjSpec:
+        """The robot alone. Override this to edit it, or to put it together from several files."""
+        owner = next(base for base in type(self).__mro__ if "model" in vars(base))
+        path = Path(inspect.getfile(owner)).parent / Path(self.model).expanduser()
+        if not path.is_file():
+            raise ValueError(f"its model, {path}, is not a file")
+        return mujoco.MjSpec.from_file(str(path))
 
-    mocap_body: str
-    mocap_weld: str  # of the hand to that body
-    stall_force: float  # N, of that weld under a full action
-    grip_force: float  # N, of each finger on an object 5 cm wide
+    def simplify(self, spec: mujoco.MjSpec) -> None:
+        """Give what `load` returned cheaper collision shapes, for `physics="fast"`."""
 
-    def owns(self, name: str) -> bool:
-        return name.startswith(self.prefix)
+
+def is_robot_part(name: str) -> bool:
+    return name.startswith(PREFIX)

@@ -5,12 +5,14 @@ are fitted to the stock model. Any other scene collides by MuJoCo's own rules, w
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Collection
 
 import mujoco
 import numpy as np
 
-from rlmanip.envs.robots.description import Robot
+from rlmanip.envs.robots.description import is_robot_part
+from rlmanip.envs.robots.fetch import stock_model as fetch
+from rlmanip.envs.task import Task
 
 # With long substeps, a firm table throws a sliding block into the air. This one starts soft and
 # hardens with depth; it is fitted to the stock block's motion under pushes.
@@ -21,30 +23,23 @@ _PALM_SOLIMP = (0.95, 0.995, 0.005, 0.5, 2)
 _DEFAULT_IMPEDANCE, _HIGHEST_IMPEDANCE = 0.95, 0.9999
 _GRIPPER_SOLIMP = (0.9999, 0.9999, 0.0001, 0.5, 2)
 _DEFAULT_SOLREF, _FIRM_SOLREF = (0.02, 1), (0.008, 1)
+_CUSHION_SOLIMP = (0.95, 0.9999, 0.002, 0.5, 2)
 _NEVER_TOUCHING = -1e3  # m, as a pair's margin
 _PAIR_SETTINGS = ("condim", "friction", "gap", "margin", "solimp", "solref", "solreffriction")
 
 
-def use_primitive_shapes(spec: mujoco.MjSpec, robot: Robot) -> None:
-    for name, (centre, half_size) in robot.collision_boxes.items():
-        geom = spec.geom(name)
-        geom.type = mujoco.mjtGeom.mjGEOM_BOX
-        geom.meshname = ""
-        geom.pos, geom.size = centre, half_size
-
-
-def list_contacts(spec: mujoco.MjSpec, robot: Robot) -> None:
+def list_contacts(spec: mujoco.MjSpec) -> None:
     """Name the pairs of a built-in scene that can touch, which spares MuJoCo its search."""
-    for pair in _add_pairs(spec, robot):
+    for pair in _add_pairs(spec, (*fetch.PADS, fetch.HAND)):
         if "table" in (pair.geomname1, pair.geomname2):
             pair.solimp, pair.solref = _TABLE_SOLIMP, _TABLE_SOLREF
-        elif pair.geomname1 == robot.palm:
+        elif pair.geomname1 == fetch.HAND:
             pair.solimp = _PALM_SOLIMP
     for geom in spec.geoms:
         geom.contype = geom.conaffinity = 0
 
 
-def make_constraints_firm(spec: mujoco.MjSpec, robot: Robot) -> None:
+def make_constraints_firm(spec: mujoco.MjSpec) -> None:
     """Harden contacts, limits, equalities and friction, unless they were made soft on purpose.
 
     MuJoCo's give way by force over mass, so that fingers shut right through 50 g, and they take so
@@ -52,28 +47,40 @@ def make_constraints_firm(spec: mujoco.MjSpec, robot: Robot) -> None:
     that is hard too, a rolling ball comes off a wall with energy that it never had.
     """
     for geom in spec.geoms:
-        if robot.owns(geom.name):
+        if is_robot_part(geom.name):
             geom.solimp, geom.solref = _GRIPPER_SOLIMP, _FIRM_SOLREF
         elif geom.name in ("table", "floor") or _is_loose(geom):
             _harden(geom.solimp)  # what falls on the table lands as it does in plain MuJoCo
         else:
             _harden(geom.solimp, geom.solref)
     for pair in spec.pairs:
-        touches_robot = robot.owns(pair.geomname1) or robot.owns(pair.geomname2)
+        touches_robot = is_robot_part(pair.geomname1) or is_robot_part(pair.geomname2)
         _harden(pair.solimp, pair.solref, is_hard_at_once=touches_robot)
-    for equality in (each for each in spec.equalities if not robot.owns(each.name)):
+    for equality in (each for each in spec.equalities if not is_robot_part(each.name1)):
         _harden(equality.solimp, equality.solref, is_hard_at_once=True)
         _anchor_at_its_body(equality)
     for part in (*spec.joints, *spec.tendons):
-        if not robot.owns(part.name):
+        if not is_robot_part(part.name):
             _harden(part.solimp_limit, part.solref_limit)
-    stop_creep(spec, robot)
+    stop_creep(spec)
 
 
-def stop_creep(spec: mujoco.MjSpec, robot: Robot) -> None:
+def cushion_robot(spec: mujoco.MjSpec, pads: Collection[str]) -> None:
+    """Pads and covers give a little, which a real arm's momentum needs. Links slide off each other:
+    with friction they would wedge.
+    """
+    gripping = {geom.name for pad in pads for geom in spec.body(pad).find_all("geom")}
+    for geom in spec.geoms:
+        if is_robot_part(geom.name):
+            geom.solimp, geom.solref = _CUSHION_SOLIMP, _DEFAULT_SOLREF
+            if geom.name not in gripping:
+                geom.condim = 1
+
+
+def stop_creep(spec: mujoco.MjSpec) -> None:
     """Make the friction of joints and tendons hold still until the load exceeds it."""
     for part in (*spec.joints, *spec.tendons):
-        if not robot.owns(part.name):
+        if not is_robot_part(part.name):
             _harden(part.solimp_friction, is_hard_at_once=True)
 
 
@@ -97,11 +104,13 @@ def _harden(
         solref[:] = _FIRM_SOLREF
 
 
-def offer_pairs(spec: mujoco.MjSpec, robot: Robot, tune: Callable[[mujoco.MjSpec], None]) -> None:
-    """Let `tune` edit or delete contacts as named pairs. MuJoCo's rules keep the others."""
-    pairs = _add_pairs(spec, robot)
+def tune_pairs(spec: mujoco.MjSpec, task: Task, gripper_bodies: Collection[str]) -> None:
+    """Let the task edit or delete contacts as named pairs. MuJoCo's rules keep the others."""
+    if type(task).tune_fast_scene is Task.tune_fast_scene:
+        return
+    pairs = _add_pairs(spec, gripper_bodies)
     offered = {pair.name: (pair.geomname1, pair.geomname2, _settings(pair)) for pair in pairs}
-    tune(spec)
+    task.tune_fast_scene(spec)
     remaining = {pair.name: pair for pair in spec.pairs}
     for name, (first, second, settings) in offered.items():
         if name not in remaining:
@@ -111,15 +120,16 @@ def offer_pairs(spec: mujoco.MjSpec, robot: Robot, tune: Callable[[mujoco.MjSpec
             spec.delete(remaining[name])
 
 
-def _add_pairs(spec: mujoco.MjSpec, robot: Robot) -> list[mujoco.MjsPair]:
+def _add_pairs(spec: mujoco.MjSpec, gripper_bodies: Collection[str]) -> list[mujoco.MjsPair]:
     """A pair named "A on B" for the gripper and all it can touch, and for each loose object."""
-    gripper = [geom for geom in spec.geoms if geom.name in (*robot.pads, robot.palm)]
     solid = [geom for geom in spec.geoms if geom.contype or geom.conaffinity]
-    scene = [geom for geom in solid if not robot.owns(geom.name)]
+    gripper = [geom for geom in solid if geom.parent.name in gripper_bodies]
+    base = [geom for geom in solid if geom.name == fetch.BASE]
+    scene = [geom for geom in solid if not is_robot_part(geom.name)]
     held = [pair for pair in itertools.product(gripper, scene) if pair[1].name != "floor"]
     loose = [
         (first, second)
-        for first, second in itertools.combinations([*scene, spec.geom(robot.base_body)], 2)
+        for first, second in itertools.combinations([*scene, *base], 2)
         if first.parent != second.parent and (_is_loose(first) or _is_loose(second))
     ]
     return [_add_pair(spec, first, second) for first, second in (*held, *loose)]

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 import mujoco
 import numpy as np
@@ -12,8 +12,7 @@ from mujoco.batch import Batch, SimulationError
 from rlmanip.envs.sim.profiler import profiler_off
 from rlmanip.envs.validation import check_names
 
-CONTROL_PERIOD = 0.04  # s
-PER_STEP = np.array(CONTROL_PERIOD)  # times a rate; NumPy takes an array faster than a float
+MOCAP_PERIOD = 0.04  # s, of a control step
 Ids = np.ndarray | slice  # sorted env indices, or `_ALL`
 _ALL = slice(None)
 _NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
@@ -57,12 +56,14 @@ class Physics:
         model: mujoco.MjModel,
         num_envs: int,
         num_threads: int,
-        substeps: int,
+        dt: float,
         varied: Collection[str] = (),
     ):
         self.model = model
         self.num_envs = num_envs
-        self._substeps = substeps
+        self.per_step = np.array(dt)  # times a rate; NumPy takes an array faster than a float
+        self.after_substep: Callable[[], None] | None = None  # to watch what happens in a step
+        self._substeps = round(dt / model.opt.timestep)
         self._batch = batch = Batch(model, num_envs, num_threads)
         self._last_sound_state = batch.state.copy()
         self.has_lost_its_threads = False
@@ -73,6 +74,7 @@ class Physics:
         joints = [batch.joint(i) for i in range(model.njnt)]
         bodies = [batch.body(i) for i in range(model.nbody)]
         mocaps = {b.name: i for b, i in zip(bodies, model.body_mocapid, strict=True) if i >= 0}
+        self.userdata = batch.userdata
         self.all_qpos, self.all_qvel = batch.qpos, batch.qvel
         self.ctrl = {model.actuator(i).name: batch.actuator(i).ctrl for i in range(model.nactuator)}
         self.qpos = {joint.name: joint.qpos for joint in joints}
@@ -97,6 +99,14 @@ class Physics:
         joints = [self.model.joint(name) for name in names]
         positions = _columns(self.all_qpos, [joint.qposadr[0] for joint in joints])
         return positions, _columns(self.all_qvel, [joint.dofadr[0] for joint in joints])
+
+    def joint_output(self, field: str, names: Iterable[str]) -> np.ndarray:
+        """A live field of `MjData` that has an entry for each of these joints, such as a force."""
+        dofs = [self.model.joint(name).dofadr[0] for name in names]
+        return _columns(self._batch.bind(field), dofs)
+
+    def site_output(self, field: str, name: str) -> np.ndarray:
+        return self._batch.bind(field)[:, self.model.site(name).id]
 
     def controls(self, names: Iterable[str]) -> np.ndarray:
         """The live controls of these actuators, a column each."""
@@ -125,7 +135,7 @@ class Physics:
         diverged = np.zeros(self.num_envs, bool)
         try:
             with profiler_off:
-                batch.step(ids, self._substeps, _POSES_AND_VELOCITIES)
+                self._advance(ids)
         except SimulationError as error:
             diverged[error.ids] = True
         else:
@@ -138,6 +148,14 @@ class Physics:
         self._last_sound_state[:] = batch.state
         batch.forward(diverged)
         return diverged
+
+    def _advance(self, ids: np.ndarray | None) -> None:
+        if self.after_substep is None:
+            self._batch.step(ids, self._substeps, _POSES_AND_VELOCITIES)
+            return
+        for _ in range(self._substeps):
+            self._batch.step(ids, 1, _POSES_AND_VELOCITIES)
+            self.after_substep()
 
     def reset(self, ids: np.ndarray) -> None:
         """Put `ids` at the model's keyframe. Write their start states, then call `refresh`."""

@@ -1,33 +1,35 @@
 """The robot and its table, with a task's objects: what every model starts from."""
 
 import mujoco
+import numpy as np
 
-from rlmanip.envs.robots.description import Robot
-from rlmanip.envs.sim.physics import CONTROL_PERIOD
+from rlmanip.envs.robots.fetch import stock_model
+from rlmanip.envs.sim import specs
+from rlmanip.envs.sim.physics import MOCAP_PERIOD
 from rlmanip.envs.task import Task
 from rlmanip.envs.validation import check_names
 
-NO_TIME_STEP = CONTROL_PERIOD  # stands in the spec unless the scene asks for a shorter one
+NO_TIME_STEP = MOCAP_PERIOD  # stands in the spec unless the scene asks for a shorter one
 _Off = mujoco.mjtDisableBit
 _NEEDED_BY_THE_ROBOT = (_Off.mjDSBL_CONSTRAINT, _Off.mjDSBL_EQUALITY, _Off.mjDSBL_ACTUATION)
 
 
-def scene_spec(task: Task) -> mujoco.MjSpec:
-    spec = task.arm.robot.load_model(task.stock_scene)
-    spec.body(task.arm.robot.base_body).pos = task.arm.base
+def scene_spec(task: Task, is_simplified: bool = False) -> mujoco.MjSpec:
+    spec = stock_model.load_scene(task.stock_scene)
     spec.option.timestep = NO_TIME_STEP
+    if task.has_motors:
+        stock_model.remove_robot(spec)
+        task.mechanism.add_to(spec, np.array(task.arm.base_offset), is_simplified)
+        spec.option.timestep = NO_TIME_STEP  # the robot's is its `substep`
+    else:
+        spec.body(stock_model.BASE).pos = task.arm.fetch_base
     if task.scene:
         _attach(spec, mujoco.MjSpec.from_string(task.scene))
     task.build_scene(spec)
-    _name_everything(spec)
+    specs.name_everything(spec)
     if task.object_body:
         check_names("object_body", [task.object_body], [body.name for body in spec.bodies])
-    return spec.copy()  # which drops the warnings that `_attach` keeps quiet
-
-
-def fix_body(spec: mujoco.MjSpec, robot: Robot) -> None:
-    for joint in filter(None, map(spec.joint, robot.fixed_joints)):
-        spec.delete(joint)
+    return spec.copy()  # which drops the warnings that `specs.attach` keeps quiet
 
 
 def _attach(spec: mujoco.MjSpec, scene: mujoco.MjSpec) -> None:
@@ -37,22 +39,4 @@ def _attach(spec: mujoco.MjSpec, scene: mujoco.MjSpec) -> None:
         raise ValueError("the robot needs constraints, equalities and actuation: leave them on")
     for keyframe in scene.keys:  # starts come from the task
         scene.delete(keyframe)
-    spec.compiler.conflict = mujoco.mjtConflict.mjCONFLICT_MERGE  # adopts the scene's <option>
-    # Without a prefix, names stay the author's. MuJoCo then warns that the model may not save as
-    # XML, which we never do.
-    handler = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(lambda _: None)
-    try:
-        spec.attach(scene, prefix="", frame=spec.worldbody.add_frame())
-    finally:
-        mujoco.set_mju_user_warning(handler)
-
-
-def _name_everything(spec: mujoco.MjSpec) -> None:
-    """The simulated and the drawn model are matched by name, and messages give names."""
-    for body in spec.bodies:  # parents come first
-        for kind, parts in (("body", body.bodies), ("geom", body.geoms), ("joint", body.joints)):
-            for number, part in enumerate(parts):
-                part.name = part.name or f"{body.name} {kind} {number}"
-    for index, actuator in enumerate(spec.actuators):
-        actuator.name = actuator.name or f"actuator {index}"
+    specs.attach(spec, scene)

@@ -8,6 +8,7 @@ from rlmanip.envs.tasks.tabletop import Tabletop
 
 BLOCK_SIZE = 0.05  # m
 HIGHEST_GOAL = 0.45  # m, above the resting block
+_LIFT = 0.02  # m
 
 
 class PickAndPlace(Tabletop):
@@ -34,6 +35,12 @@ class PickAndPlace(Tabletop):
         lined_up = (length(offset[:, :2])[:, None] < 0.015) & (gap > BLOCK_SIZE)
         around = lined_up & (offset[:, 2:] > -0.012)
         approach = offset + np.where(lined_up, 0, (0, 0, 0.06))
-        move = np.where(holding, goal - state["object_position"], approach)
+        carry = goal - state["object_position"]
+        if self.has_motors:  # real fingers must shut first, and would lose a block that drags
+            holding &= gap < BLOCK_SIZE + 0.001
+            is_far = length(carry[:, :2])[:, None] > self.tolerance / 2
+            is_low = state["object_position"][:, 2:] < self.object_height + _LIFT / 2
+            carry = np.where(is_far & is_low, (0, 0, _LIFT), carry + is_far * (0, 0, _LIFT))
+        move = np.where(holding, carry, approach)
         fingers = np.where(holding | around, -1, 1)
         return np.clip(np.hstack([move / STEP_LENGTH, fingers]), -1, 1)

@@ -21,7 +21,8 @@ class Push(Tabletop):
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
         super().tune_fast_scene(spec)
-        fuse_fingers(spec)
+        if not self.has_motors:
+            fuse_fingers(spec)
 
     def stage_features(self, state: Arrays, robot: RobotSensors) -> Arrays:
         return {"object_offset": state["object_offset"]}

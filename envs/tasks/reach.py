@@ -12,14 +12,17 @@ from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import STEP_LENGTH, Arrays, BatchRng, Bounds
 
 HOME = (1.3418, 0.7491, 0.5347)  # m
-BASE = (0.6918, 0.7441, 0)  # m
 
 
 class Reach(StockTask):
-    stock_arm = Arm(home=HOME, base=BASE, drive=SHUT_FINGERS_DRIVE, moves_fingers=False)
+    stock_arm = Arm(
+        home=HOME, base_offset=(-0.0001, 0, 0), drive=SHUT_FINGERS_DRIVE, moves_fingers=False
+    )
+    units = {"gripper_position": "m", "finger_positions": "m"}
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
-        fuse_fingers(spec)
+        if not self.has_motors:
+            fuse_fingers(spec)
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:

@@ -8,15 +8,15 @@ import numpy as np
 from rlmanip.envs.control.drive import Drive
 from rlmanip.envs.geometry import direction, length, saturate
 from rlmanip.envs.robots.arm import Arm
+from rlmanip.envs.robots.fetch.stock_model import PADS
 from rlmanip.envs.robots.sensors import RobotSensors
-from rlmanip.envs.sim.physics import CONTROL_PERIOD
+from rlmanip.envs.sim.physics import MOCAP_PERIOD
 from rlmanip.envs.task import Arrays, BatchRng, Features
 from rlmanip.envs.tasks.push import Push, line_up, push_or_go_round
 from rlmanip.envs.tasks.tabletop import OBJECT
 
 HOME = (1.013, 0.7492, 0.4155)  # m
-BASE = (0.3369, 0.7441, 0)  # m
-BRAKING = 0.1 * 9.81 * CONTROL_PERIOD**2  # m per step squared, of a sliding puck
+BRAKING = 0.1 * 9.81 * MOCAP_PERIOD**2  # m per step squared, of a sliding puck
 FINGERS_HALF_SIZE = np.array([0.0135, 0.0149])  # m, shut and seen from above
 GOAL_AHEAD = 0.4  # m, from the gripper's home to the middle of the goals
 
@@ -44,7 +44,7 @@ class Slide(Push):
     stock_scene = "slide.xml"
     stock_lift = -0.02
     object_height = 0.42
-    stock_arm = Arm(home=HOME, base=BASE, drive=DRIVE, moves_fingers=False)
+    stock_arm = Arm(home=HOME, base_offset=(-0.355, 0, 0), drive=DRIVE, moves_fingers=False)
     option_box = (0.8, 0.35, 0.415), (1.8, 1.15, 0.425)
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
@@ -52,9 +52,9 @@ class Slide(Push):
 
         The fingers keep their joints: dragged over the table they give way, and policies use that.
         """
-        if not self.has_built_in_scene:
+        if not self.has_fitted_physics:
             return
-        for finger in self.arm.robot.pads:
+        for finger in PADS:
             _set_contact(spec, f"{finger} on {OBJECT}", (0.85, 0.98, 0.0056), 0.016)
             _set_contact(spec, f"{finger} on table", (0.9, 0.995, 0.0055), 0.015)
         _set_contact(spec, f"table on {OBJECT}", (0.9, 0.999, 0.002), 0.012)

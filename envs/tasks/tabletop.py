@@ -10,7 +10,7 @@ from rlmanip.envs.geometry import euler_angles, length
 from rlmanip.envs.robots.description import Box
 from rlmanip.envs.robots.fetch.stock import StockTask
 from rlmanip.envs.robots.sensors import RobotSensors
-from rlmanip.envs.sim.physics import PER_STEP, Physics
+from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import Arrays, BatchRng, Bounds
 from rlmanip.envs.validation import check_number
 
@@ -28,6 +28,9 @@ class Tabletop(StockTask):
 
     object_body = OBJECT
     adjustable = ("tolerance", "object_spread", "goal_spread")
+    units = dict.fromkeys(
+        ("gripper_position", "object_position", "object_offset", "finger_positions"), "m"
+    ) | {"object_rotation": "rad"}
     start_entries = ("object_position",)
     object_height: ClassVar[float] = 0.4249  # m, of its centre at rest
     option_box: ClassVar[Box] = (1.1, 0.45, 0.42), (1.52, 1.05, 0.43)  # m, for object and goal
@@ -49,7 +52,7 @@ class Tabletop(StockTask):
         )
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
-        if self.has_built_in_scene:
+        if self.has_fitted_physics:
             spec.pair(f"table on {OBJECT}").margin = 0.00201  # how far it would sink in
 
     @property
@@ -80,8 +83,8 @@ class Tabletop(StockTask):
             "object_offset": position - robot.position,
             "finger_positions": robot.fingers,
             "object_rotation": euler_angles(sim.body_matrix[OBJECT]),
-            "object_velocity": sim.qvel[OBJECT_JOINT][:, :3] * PER_STEP - gripper_velocity,
-            "object_spin": sim.sensor["object_spin"] * PER_STEP,
+            "object_velocity": sim.qvel[OBJECT_JOINT][:, :3] * sim.per_step - gripper_velocity,
+            "object_spin": sim.sensor["object_spin"] * sim.per_step,
             "gripper_velocity": gripper_velocity,
             "finger_velocities": robot.finger_velocity,
         }

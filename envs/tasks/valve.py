@@ -11,15 +11,16 @@ from rlmanip import assets
 from rlmanip.envs.control.drive import DRIVE
 from rlmanip.envs.geometry import length, saturate, sine_and_cosine, wrap
 from rlmanip.envs.robots.arm import Arm
+from rlmanip.envs.robots.mechanism import MOST_YAW
 from rlmanip.envs.robots.sensors import RobotSensors
-from rlmanip.envs.sim.physics import CONTROL_PERIOD, PER_STEP, Physics
+from rlmanip.envs.sim.physics import MOCAP_PERIOD, Physics
 from rlmanip.envs.task import STEP_LENGTH, Arrays, BatchRng, Bounds, Features, Task
 from rlmanip.envs.validation import check_number
 
 MOUNT, STEM, HANDLE = "valve:mount", "valve:stem", "valve:handle"
 CENTRE = np.array([1.3, 0.75, 0.53])  # m, of the handle
 SPREAD = np.array([0.12, 0.12, 0.0])  # m, each way
-SUBSTEP = CONTROL_PERIOD / DRIVE.substeps
+SUBSTEP = MOCAP_PERIOD / DRIVE.substeps
 _GRIP_PER_ARM_FORCE = 3.75
 _WRIST_LEVER = 0.1  # m: the wrist stalls at this times the force limit
 _MOST_WRIST_LOAD = 0.42  # with more, the wrist alone is too slow for the time limit
@@ -41,6 +42,13 @@ class Valve(Task):
 
     object_body = HANDLE
     goal_body = "valve:goal"
+    units = {
+        **dict.fromkeys(("gripper_position", "valve_position", "valve_offset"), "m"),
+        **dict.fromkeys(("finger_positions", "handle_length", "handle_thickness"), "m"),
+        **dict.fromkeys(("gripper_yaw", "valve_angle", "handle_alignment", "valve_axis"), "rad"),
+        "stem_distance": "m",
+        "spoke_alignment": "rad",
+    }
     start_entries: ClassVar[tuple[str, ...]] = ("valve_position", "valve_angle")
     symmetry: ClassVar[int] = 2  # how many times in a turn the handle looks the same
     turns: ClassVar[tuple[float, float]] = 0.5, np.pi  # rad, the shortest and the longest goal
@@ -56,6 +64,8 @@ class Valve(Task):
 
     @cached_property
     def arm(self) -> Arm:
+        if self.has_motors:
+            return Arm(turns_wrist=True, force_limit=self.force_limit)
         grip_force = _GRIP_PER_ARM_FORCE * self.force_limit
         return Arm(turns_wrist=True, force_limit=self.force_limit, grip_force=grip_force)
 
@@ -127,7 +137,7 @@ class Valve(Task):
             "gripper_velocity": robot.velocity,
             "finger_velocities": robot.finger_velocity,
             "yaw_velocity": robot.yaw_velocity,
-            "valve_velocity": sim.qvel[STEM] * PER_STEP,
+            "valve_velocity": sim.qvel[STEM] * sim.per_step,
         }
 
     def achieved_goal(self, state: Arrays) -> np.ndarray:
@@ -144,7 +154,9 @@ class Valve(Task):
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
         """To reach the handle is also to leave the wrist enough room for the turn."""
         to_turn = (goal - achieved)[..., 0]
-        excess_yaw = np.maximum(np.abs(features("gripper_yaw") + to_turn) - _SAFE_YAW, 0)
+        middle, room = self.wrist_room
+        final_yaw = features("gripper_yaw") + to_turn - middle
+        excess_yaw = np.maximum(np.abs(final_yaw) - min(room, _SAFE_YAW), 0)
         return {
             "reach": saturate(features("reach_distance") + 0.05 * excess_yaw, 0.15),
             "grasp": 1 - features("is_grasped"),
@@ -168,8 +180,9 @@ class Valve(Task):
         twist = wrap(state["valve_angle"] - yaw, np.pi)  # the least that lines the fingers up
         load = self._load(_WRIST_LEVER)
         # A loaded wrist runs ahead of the handle, so it has less room.
-        room = self.arm.robot.yaw_limit + self.tolerance - min(load, 1)
-        overshoot = np.abs(yaw + twist + to_turn) > room
+        _, room = self.wrist_room
+        final_yaw = yaw + twist + to_turn - self.wrist_middle(state)
+        overshoot = np.abs(final_yaw) > room + self.tolerance - min(load, 1)
         twist = twist - np.pi * np.sign(to_turn) * overshoot  # grip it the other way round
 
         # A valve that is too stiff for the wrist alone is held off its centre, and also pushed.
@@ -178,9 +191,12 @@ class Valve(Task):
         offset = state["valve_offset"] + lever * outwards
 
         lined_up = (length(offset[:, :2])[:, None] < 0.02) & (np.abs(twist) < 0.5)
-        around = lined_up & (np.abs(offset[:, 2:]) < 0.012)
         gap = state["finger_positions"].sum(axis=1, keepdims=True)
-        holding = around & (gap < state.get("handle_thickness", self.handle_thickness) + 0.012)
+        thickness = state.get("handle_thickness", self.handle_thickness)
+        if self.has_motors:  # whose fingers are slow to open
+            lined_up &= (gap > thickness + 0.01) | (offset[:, 2:] > -0.012)
+        around = lined_up & (np.abs(offset[:, 2:]) < 0.012)
+        holding = around & (gap < thickness + 0.012)
         clear = offset[:, 2:] < -0.04
         move = offset + np.where(lined_up, 0, (0, 0, 0.06))
         move[:, :2] *= lined_up | clear
@@ -193,6 +209,21 @@ class Valve(Task):
         push = (lever > 0) * holding * effort * sideways
         fingers = np.where(around, -1, 1)
         return np.clip(np.hstack([move / STEP_LENGTH + push, fingers, wrist]), -1, 1)
+
+    @cached_property
+    def wrist_room(self) -> tuple[float, float]:
+        """The middle of the wrist's range of yaw, and how far it can turn each way from there."""
+        low, high = self.mechanism.yaw_range if self.has_motors else (-MOST_YAW, MOST_YAW)
+        return (low + high) / 2, (high - low) / 2
+
+    def wrist_middle(self, state: Arrays) -> np.ndarray | float:
+        """The yaw at which the wrist would be in the middle of its range, in this posture."""
+        middle, room = self.wrist_room
+        if room == MOST_YAW:
+            return middle
+        mechanism = self.mechanism
+        from_home = state["joint_positions"][:, -1:] - mechanism.home[-1]
+        return middle + state["gripper_yaw"] - mechanism.yaw_per_wrist_angle * from_home
 
     @property
     def _likely_friction(self) -> float:

@@ -12,15 +12,29 @@ from rlmanip.registration import register, register_built_in_envs
 if TYPE_CHECKING:
     from rlmanip import wrappers
     from rlmanip.envs.robots.arm import Arm
+    from rlmanip.envs.robots.description import Motor, Robot
     from rlmanip.envs.task import Task
     from rlmanip.experts import expert
     from rlmanip.policy import load_policy
     from rlmanip.state import get_state, set_state
 
-__all__ = ["Arm", "Task", "expert", "get_state", "load_policy", "register", "set_state", "wrappers"]
+__all__ = [
+    "Arm",
+    "Motor",
+    "Robot",
+    "Task",
+    "expert",
+    "get_state",
+    "load_policy",
+    "register",
+    "set_state",
+    "wrappers",
+]
 
 _HOMES = {
     "Arm": "rlmanip.envs.robots.arm",
+    "Motor": "rlmanip.envs.robots.description",
+    "Robot": "rlmanip.envs.robots.description",
     "Task": "rlmanip.envs.task",
     "expert": "rlmanip.experts",
     "get_state": "rlmanip.state",

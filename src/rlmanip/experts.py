@@ -29,12 +29,12 @@ def expert(
         )
 
     def act(observation: Mapping[str, np.ndarray]) -> np.ndarray:
-        task = env.task
         vector = np.asarray(observation["observation"], np.float64)
         rows = vector.reshape(-1, vector.shape[-1])
         goal = np.reshape(observation["desired_goal"], (len(rows), -1))
-        state = task.observe(env.batch.sim, env.batch.robot) if task.hidden else {}
-        actions = task.expert(state | {name: rows[:, span] for name, span in layout.items()}, goal)
+        state = env.batch.read_state() if env.task.hidden else {}
+        state |= {name: rows[:, span] for name, span in layout.items()}
+        actions = env.batch.expert_action(state, goal)
         return actions.astype(np.float32).reshape(*vector.shape[:-1], -1)
 
     return act

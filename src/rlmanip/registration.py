@@ -20,13 +20,20 @@ _BUILT_IN_TASKS = {  # each one's module and time limit
     "ValveGrasped": ("valve_grasped", 50),
     "ValveMultiTurn": ("valve_multi_turn", 150),
     "ValveRandomized": ("valve_randomized", 50),
+    "ValveTilted": ("valve_tilted", 50),
     "ValvePixels": ("valve_pixels", 50),
 }
+_PANDA_TASKS = ("Reach", "Push", "PickAndPlace", "Valve", "ValveTilted")
 _CLASSIC_ENVS = {"Docking": ("docking", 60), "ThesisCartPole": ("cartpole", 500)}
 
 
-def register(env_id: str, task: str, max_episode_steps: int = DEFAULT_TIME_LIMIT) -> None:
-    """Register a `Task`, given as "module:Class": single and vector, sparse and its Dense twin."""
+def register(
+    env_id: str, task: str, max_episode_steps: int = DEFAULT_TIME_LIMIT, **arguments: object
+) -> None:
+    """Register a `Task`, given as "module:Class": single and vector, sparse and its Dense twin.
+
+    Any `arguments`, such as `robot="panda"`, are the ids' defaults.
+    """
     if not isinstance(task, str) or not re.fullmatch(r"[\w.]+:[\w.]+", task):
         raise ValueError(
             f'name the task as "module:Class", so that other processes find it: {task!r}'
@@ -44,13 +51,16 @@ def register(env_id: str, task: str, max_episode_steps: int = DEFAULT_TIME_LIMIT
             entry_point="rlmanip.envs.single:RobotEnv",
             vector_entry_point=VECTOR_ENTRY_POINT,
             max_episode_steps=max_episode_steps,
-            kwargs={"task": task, "reward_type": reward_type},
+            kwargs={"task": task, "reward_type": reward_type} | arguments,
         )
 
 
 def register_built_in_envs() -> None:
     for name, (module, limit) in _BUILT_IN_TASKS.items():
-        register(f"RLManip/Fetch{name}-v0", f"rlmanip.envs.tasks.{module}:{name}", limit)
+        task = f"rlmanip.envs.tasks.{module}:{name}"
+        register(f"RLManip/Fetch{name}-v0", task, limit)
+        if name in _PANDA_TASKS:
+            register(f"RLManip/Panda{name}-v0", task, limit, robot="panda")
     for name, (module, limit) in _CLASSIC_ENVS.items():
         entry_point = f"rlmanip.envs.classic.{module}:{name}"
         gymnasium.register(f"RLManip/{name}-v0", entry_point, max_episode_steps=limit)

@@ -215,7 +215,7 @@ def test_object_may_start_at_any_of_the_tasks_own_goals(env_id):
     goals = observation["desired_goal"]
     options = {"valve_angle": goals, "goal": goals}
     if "Valve" not in env_id:
-        above = np.add(envs.task.arm.base, (0.55, 0, 0.95))
+        above = np.add(envs.task.arm.fetch_base, (0.55, 0, 0.95))
         goals = goals[:, :2] @ np.eye(2, 3) + (0, 0, envs.task.object_height)
         options = {"object_position": goals, "goal": goals, "gripper_position": above}
     assert envs.reset(options=options)[1]["is_success"].all()

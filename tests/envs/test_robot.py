@@ -4,7 +4,7 @@ import mujoco
 import numpy as np
 import pytest
 
-from rlmanip.envs.robots.fetch import FETCH
+from rlmanip.envs.robots.fetch import stock_model as fetch
 from rlmanip.envs.sim.physics import Physics
 
 SLIDER = '<body><joint name="{0}" type="slide"/><geom size="0.1" contype="0"/></body>'
@@ -18,7 +18,7 @@ AFTER_A_FREE_BODY = f"""
 
 
 def test_named_joints_and_actuators_are_live_and_in_the_order_asked():
-    sim = Physics(mujoco.MjModel.from_xml_string(AFTER_A_FREE_BODY), 2, 1, 1)
+    sim = Physics(mujoco.MjModel.from_xml_string(AFTER_A_FREE_BODY), 2, 1, 0.002)
     positions, velocities = sim.joint_state(["c", "a"])
     positions[:] = (1, 2)
     velocities[:] = (3, 4)
@@ -31,7 +31,7 @@ def test_named_joints_and_actuators_are_live_and_in_the_order_asked():
 
 
 def test_fetchs_description_accounts_for_every_joint_of_its_model():
-    model = FETCH.load_model("reach.xml").compile()
-    described = [*FETCH.fixed_joints, *FETCH.arm_joints, *FETCH.finger_joints]
+    model = fetch.load_scene("reach.xml").compile()
+    described = [*fetch.BODY_JOINTS, *fetch.ARM_JOINTS, *fetch.FINGER_JOINTS]
     assert [model.joint(i).name for i in range(model.njnt)] == described
-    assert model.equality(FETCH.mocap_weld).obj2id == model.body(FETCH.hand_body).id
+    assert model.equality(fetch.WELD).obj2id == model.body(fetch.HAND).id

@@ -1,57 +1,65 @@
-"""The Fetch robot, whose model is read from the installed gymnasium-robotics."""
+"""The Fetch mobile manipulator, with its base, torso and head at rest."""
 
 import mujoco
-import numpy as np
 
 from rlmanip import assets
-from rlmanip.envs.robots.description import Robot
-from rlmanip.envs.robots.fetch.kinematics import arm_angles
+from rlmanip.envs.robots.description import PREFIX, Motor, Robot
+from rlmanip.envs.robots.shapes import Capsule, Cuboid, use_primitives
 
-_ARM = "shoulder_pan shoulder_lift upperarm_roll elbow_flex forearm_roll wrist_flex wrist_roll"
-_BODY = "slide0 slide1 slide2 torso_lift_joint head_pan_joint head_tilt_joint"
-_RIGHT, _LEFT = "robot0:r_gripper_finger_joint", "robot0:l_gripper_finger_joint"
+_FINGER_MASS = 0.08  # kg; gymnasium-robotics has 4
+_HIDDEN_PARTS = ("estop_link", "laser_link", "head_tilt_link", "torso_fixed_link")
+SHAPES: dict[str, Capsule | Cuboid] = {
+    "base_link": Cuboid((0, 0, 0.18), (0.28, 0.26, 0.18)),
+    "torso_lift_link": Cuboid((-0.06, 0, 0.31), (0.125, 0.171, 0.29)),
+    "head_pan_link": Cuboid((0.036, 0, 0.055), (0.161, 0.143, 0.058)),
+    "shoulder_pan_link": Capsule((0, 0, 0), (0.111, -0.033, 0.062), 0.071),
+    "shoulder_lift_link": Capsule((0, 0.031, 0), (0.13, 0, 0), 0.064),
+    "upperarm_roll_link": Capsule((-0.016, 0, 0), (0.133, -0.031, 0), 0.06),
+    "elbow_flex_link": Capsule((0, 0.032, 0), (0.133, 0, 0), 0.059),
+    "forearm_roll_link": Capsule((-0.007, 0, 0), (0.122, -0.058, 0), 0.055),
+    "wrist_flex_link": Capsule((0, 0.005, 0), (0.1, 0, 0), 0.066),
+    "gripper_link": Cuboid((-0.092, 0, 0), (0.061, 0.059, 0.036)),
+}
 
 
-def _load_model(scene: str) -> mujoco.MjSpec:
-    spec = mujoco.MjSpec.from_file(str(assets.fetch_directory() / scene))
-    spec.body("table0").geoms[0].name = "table"
-    spec.geom("floor0").name = "floor"
-    for decoration in (*spec.body(FETCH.mocap_body).geoms, spec.body("floor0")):
-        spec.delete(decoration)
-    (weld,) = (each for each in spec.equalities if each.name1 == FETCH.mocap_body)
-    weld.name = FETCH.mocap_weld
-    weld.data[:7] = (0, 0, 0, 0, 0, 0, 1)  # no offset between the hand and its target
-    return spec
+class Fetch(Robot):
+    """Its limits are those of Fetch Robotics' `fetch.urdf`."""
 
+    joints = {
+        "shoulder_pan_joint": Motor(1.256, 33.82),
+        "shoulder_lift_joint": Motor(1.454, 131.76),
+        "upperarm_roll_joint": Motor(1.571, 76.94),
+        "elbow_flex_joint": Motor(1.521, 66.18),
+        "forearm_roll_joint": Motor(1.571, 29.35),
+        "wrist_flex_joint": Motor(2.268, 25.7),
+        "wrist_roll_joint": Motor(2.268, 7.36),
+    }
+    # With its elbow out to the side, the arm stays clear of the head and its wrist stays bent.
+    home = (-0.85, -0.3, 1.3, 1.55, -1.3, 1.5, -0.7)
+    tool_site = "grip"
+    pads = ("r_gripper_finger_link", "l_gripper_finger_link")
+    fingers = {"r_gripper_finger_joint": (0, 0.05), "l_gripper_finger_joint": (0, 0.05)}
+    finger_motor = Motor(0.05, 60)
+    base_position = (0.6919, 0.7441, 0)
+    substep = 0.01
 
-FETCH = Robot(
-    load_model=_load_model,
-    prefix="robot0:",
-    base_body="robot0:base_link",
-    hand_body="robot0:gripper_link",
-    tool_site="robot0:grip",
-    arm_joints=tuple(f"robot0:{name}_joint" for name in _ARM.split()),
-    fixed_joints=tuple(f"robot0:{name}" for name in _BODY.split()),
-    finger_joints=(_RIGHT, _LEFT),
-    finger_servos={_LEFT: _LEFT, _RIGHT: _RIGHT},
-    pads=("robot0:r_gripper_finger_link", "robot0:l_gripper_finger_link"),
-    palm="robot0:gripper_link",
-    # While the hand stays in the workspace, no other link comes near the table or what is on it.
-    collision_boxes={
-        "robot0:gripper_link": ((-0.092, 0, 0), (0.061, 0.059, 0.036)),
-        "robot0:base_link": ((0, 0, 0.18), (0.28, 0.26, 0.18)),
-    },
-    wrist_camera={"pos": (-0.07, 0, 0.08), "xyaxes": (0, -1, 0, 0.5, 0, 0.87), "fovy": 70},
-    base_position=(0.6919, 0.7441, 0.0),
-    home=(1.3419, 0.7491, 0.5347),
-    tool_to_hand=(0.0, 0.0, 0.02),
-    workspace=((0.36, -0.45, 0.38), (1.2, 0.45, 1.0)),  # keeps the arm off the robot's body
-    start_box=((0.36, -0.45, 0.415), (0.83, 0.45, 0.98)),
-    full_opening=0.05,
-    yaw_limit=1.5 * np.pi,
-    inverse_kinematics=arm_angles,
-    mocap_body="robot0:mocap",
-    mocap_weld="robot0:weld",
-    stall_force=32600.0,
-    grip_force=750.0,
-)
+    def load(self) -> mujoco.MjSpec:
+        """gymnasium-robotics' model, without the dampers and masses that steady its weld."""
+        spec = mujoco.MjSpec.from_file(str(assets.robotics_directory() / "fetch" / "reach.xml"))
+        for part in (*spec.equalities, *spec.excludes):
+            spec.delete(part)
+        for part in (*spec.bodies[1:], *spec.joints, *spec.geoms, *spec.sites):
+            part.name = part.name.removeprefix(PREFIX)
+        for joint in spec.joints:
+            joint.armature = joint.damping[0] = joint.stiffness[0] = 0
+        for finger in map(spec.body, self.pads):
+            finger.mass = _FINGER_MASS
+            finger.inertia = (1e-5, 4e-5, 4e-5)
+        for geom in spec.geoms:
+            geom.margin = 0
+        return spec
+
+    def simplify(self, spec: mujoco.MjSpec) -> None:
+        use_primitives(spec, SHAPES)
+        for name in (*_HIDDEN_PARTS, "wrist_roll_link"):  # inside those shapes, or out of reach
+            spec.delete(spec.geom(name))

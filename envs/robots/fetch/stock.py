@@ -10,8 +10,8 @@ import numpy as np
 from rlmanip.envs.control.drive import Drive
 from rlmanip.envs.control.mocap import DOWN
 from rlmanip.envs.robots.arm import Arm
-from rlmanip.envs.robots.fetch import FETCH
-from rlmanip.envs.sim.model import set_time_step, simulated_spec
+from rlmanip.envs.robots.fetch import stock_model as fetch
+from rlmanip.envs.sim.model import mocap_spec, set_time_step
 from rlmanip.envs.task import Task
 from rlmanip.envs.validation import check_number
 
@@ -32,10 +32,10 @@ class StockTask(Task):
 
     @cached_property
     def arm(self) -> Arm:
-        """As strong as the stock arm, except in a scene that a user has changed."""
-        if not self.has_built_in_scene:
+        """As strong as the stock arm, except with motors or in a scene that a user has changed."""
+        if not self.has_fitted_physics:
             return self.stock_arm
-        return replace(self.stock_arm, force_limit=None, grip_force=FETCH.grip_force)
+        return replace(self.stock_arm, force_limit=None, grip_force=fetch.GRIP_FORCE)
 
     def build_scene(self, spec: mujoco.MjSpec) -> None:
         goal = spec.worldbody.add_body(name="goal", mocap=True)
@@ -44,8 +44,8 @@ class StockTask(Task):
 
 def fuse_fingers(spec: mujoco.MjSpec) -> None:
     """One rigid box for two shut fingers, which is faster. For `Task.tune_fast_scene`."""
-    right, left = FETCH.pads
-    for joint in FETCH.finger_joints:
+    right, left = fetch.PADS
+    for joint in fetch.FINGER_JOINTS:
         spec.delete(spec.joint(joint))
     for pair in spec.pairs:
         if pair.geomname1 == left:
@@ -60,27 +60,28 @@ def reference_model(task: Task) -> tuple[mujoco.MjModel, Arm]:
     if not isinstance(task, StockTask):
         raise ValueError(
             f"physics='reference' is for the four stock tasks; {type(task).__name__} has no "
-            "stock counterpart, so use physics='fast'"
+            "stock counterpart, so use physics='fast', or a control with motors"
         )
     arm = task.arm
-    if task.overrides("arm") and (arm.force_limit, arm.grip_force) != (None, FETCH.grip_force):
+    if task.overrides("arm") and (arm.force_limit, arm.grip_force) != (None, fetch.GRIP_FORCE):
         raise ValueError(
             "physics='reference' has the stock arm's strength: use physics='fast', or an Arm with "
-            f"force_limit=None and grip_force={FETCH.grip_force:g}"
+            f"force_limit=None and grip_force={fetch.GRIP_FORCE:g}"
         )
-    model = simulated_spec(task).compile()
+    model = mocap_spec(task).compile()
     # With moving fingers, stock aims from where the gripper was one substep ago.
     lead = -0.002 if arm.moves_fingers else 0.0
-    drive = Drive(substeps=20, time_constant=0.02, gain=0.05, lead=lead)
+    anywhere = ((-np.inf,) * 3, (np.inf,) * 3)
+    drive = Drive(substeps=20, time_constant=0.02, gain=0.05, lead=lead, workspace=anywhere)
     drive = set_time_step(model, drive, drive.substeps)
     data = mujoco.MjData(model)
     mujoco.mj_forward(model, data)
     # The stock env finds its start by this move, cut off after ten steps.
-    (target,) = model.body(FETCH.mocap_body).mocapid
+    (target,) = model.body(fetch.TARGET).mocapid
     move = (-0.498, 0.005, task.stock_lift - 0.431)
-    data.mocap_pos[target] = data.site(FETCH.tool_site).xpos + move
+    data.mocap_pos[target] = data.site(fetch.GRIP_SITE).xpos + move
     data.mocap_quat[target] = DOWN
     mujoco.mj_step(model, data, nstep=10 * drive.substeps)
     model.key_qpos[0], model.key_qvel[0] = data.qpos, data.qvel
     model.key_mpos[0], model.key_mquat[0] = data.mocap_pos.ravel(), data.mocap_quat.ravel()
-    return model, replace(arm, drive=drive, workspace=((-np.inf,) * 3, (np.inf,) * 3))
+    return model, replace(arm, drive=drive)

@@ -11,7 +11,7 @@ from rlmanip.analysis.plain_scene import PlainScene
 from rlmanip.analysis.subject import FaultError, SkippedError, Subject
 from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.rendering.visual_model import VisualModel
-from rlmanip.envs.sim.physics import CONTROL_PERIOD
+from rlmanip.envs.sim.physics import MOCAP_PERIOD
 from rlmanip.envs.sim.scene import scene_spec
 from rlmanip.envs.task import STEP_LENGTH, Task
 
@@ -52,7 +52,7 @@ def scene_moves_as_in_plain_mujoco(subject: Subject) -> None:
             shoved += rng.uniform(-1, 1, shoved.shape) * (_SPIN if is_hinge else _SHOVE)
         batch.sim.refresh()
 
-        seconds = _COMPARED_STEPS * CONTROL_PERIOD
+        seconds = _COMPARED_STEPS * MOCAP_PERIOD
         expected, nudged = (plain.geom_positions(seconds, speed_up) for speed_up in (1, 1.05))
         _idle(batch, _COMPARED_STEPS)
         # Tumbling is chaotic: what a slightly harder shove would also change does not count, and

@@ -105,7 +105,7 @@ def _load(flags: ActorFlags) -> Policy | None:
         source = find_spec(source).id
         if flags.expert:
             return None
-        if not source.startswith("RLManip/Fetch"):
+        if not source.startswith(("RLManip/Fetch", "RLManip/Panda")):
             raise UsageError(f"no policy ships for {source}: give a run folder or policy file")
     try:
         return load_policy(source)

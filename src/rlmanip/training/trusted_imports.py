@@ -26,15 +26,20 @@ def check_imports_were_typed(
     missing = []
     if ":" in env_id and env_id != typed_id and not _imports_nothing_new(env_id):
         missing += ["--env-id", env_id]
-    task = env_kwargs.get("task")
-    is_untyped = isinstance(task, str) and "task" not in typed and not _imports_nothing_new(task)
-    # To other envs, a task is no module.
-    if is_untyped and (missing or is_task(find_spec(env_id))):
-        missing += ["--env-kwargs", f"task={task}"]
+    for key in ("task", "robot"):
+        name = env_kwargs.get(key)
+        is_untyped = isinstance(name, str) and key not in typed and not _imports_nothing_new(name)
+        # To other envs, these are no modules.
+        if is_untyped and (missing or is_task(find_spec(env_id))):
+            missing += ["--env-kwargs", f"{key}={name}"]
     if missing:
         raise UntypedImportError(*missing)
 
 
 def _imports_nothing_new(name: str) -> bool:
     module = name.strip().rpartition(":")[0]
-    return module in sys.modules or module.startswith("rlmanip.envs.tasks.")
+    return (
+        name in ("fetch", "panda")
+        or module in sys.modules
+        or module.startswith("rlmanip.envs.tasks.")
+    )

@@ -1,0 +1,71 @@
+"""Each joint's torque, as a share of its limit, and then the fingers.
+
+Gravity compensation is added. A motor's torque fades as it nears its top speed or its range's end.
+"""
+
+import copy
+
+import mujoco
+import numpy as np
+
+from rlmanip.envs.control import motors
+from rlmanip.envs.control.motor_controller import MotorController
+from rlmanip.envs.robots.mechanism import Mechanism
+from rlmanip.envs.sim.physics import Ids, Physics
+from rlmanip.envs.task import Arrays, Task
+
+_Off = mujoco.mjtDisableBit
+_HASTE = 1.3  # over the acceleration that would reach the expert's speed only as the step ends
+_LOAD_SHARE = 0.7  # that the expert makes up for. With all of it, a blow would make it press on
+
+
+class TorqueController(MotorController):
+    def __init__(self, task: Task, sim: Physics):
+        super().__init__(task, sim)
+        mechanism = task.mechanism
+        self._gains = motors.servo_gains(mechanism)
+        self._upper_brakes = self._controls("upper brake")
+        self._lower_brakes = self._controls("lower brake")
+        self._loads = sim.joint_output("qfrc_constraint", mechanism.joints)
+
+        self._dynamics = model = copy.copy(sim.model)  # for the expert
+        model.opt.disableflags |= int(_Off.mjDSBL_CONSTRAINT) | int(_Off.mjDSBL_GRAVITY)
+        joints = [model.joint(name).id for name in mechanism.joints]
+        self._addresses, self._dofs = model.jnt_qposadr[joints], model.jnt_dofadr[joints]
+
+    def observe(self) -> Arrays:
+        """With the torques of contacts and friction, which no servo makes up for here."""
+        return super().observe() | {"external_torques": self._loads / self._mechanism.torques}
+
+    def follow(self, command: np.ndarray, state: Arrays) -> np.ndarray:
+        """By inverse dynamics."""
+        posture = self._tool.posture_in(state)
+        twist = self._tool.expert_twist(command, posture.rotation)
+        wanted = self._tool.joint_speeds(twist, posture)
+        accelerations = _HASTE * (wanted - posture.speeds) / self._dt
+        data = mujoco.MjData(self._dynamics)
+        torques = np.zeros_like(wanted)
+        for index, acceleration in enumerate(accelerations):
+            speeds = posture.speeds[index] + acceleration * self._dt / 2  # halfway
+            data.qpos[self._addresses] = posture.positions[index] + speeds * self._dt / 2
+            data.qvel[self._dofs] = speeds
+            data.qacc[self._dofs] = acceleration
+            mujoco.mj_inverse(self._dynamics, data)
+            torques[index] = data.qfrc_inverse[self._dofs]
+        shares = torques / self._mechanism.torques - _LOAD_SHARE * state["external_torques"]
+        return np.hstack([np.clip(shares, -1, 1), command[:, 3:4]])
+
+    @staticmethod
+    def _add_actuators(spec: mujoco.MjSpec, mechanism: Mechanism) -> None:
+        gains = motors.servo_gains(mechanism)
+        motors.add_actuators(spec, mechanism, "servo", gain=1.0)
+        motors.add_actuators(spec, mechanism, "upper brake", gains, damping=gains, high=0.0)
+        motors.add_actuators(spec, mechanism, "lower brake", gains, damping=gains, low=0.0)
+
+    def _drive(self, action: np.ndarray, rows: Ids) -> None:
+        torques = action[:, :-1] * self._mechanism.torques
+        low, high = self._tool.speed_bounds(self.sensors.joint_positions[rows])
+        self._servos[rows] = torques
+        # Each brake sets in at the speed from which it cancels the torque at its bound.
+        self._upper_brakes[rows] = high - torques / self._gains
+        self._lower_brakes[rows] = low - torques / self._gains
