@@ -47,7 +47,7 @@ class MotorController(Controller):
 
         count = len(mechanism.joints)
         memory = np.hsplit(sim.userdata, np.cumsum([self.action_size, count, 1, 3]))
-        self._last_action, self._anchor, self._grip_on_anchor, self._aim, rest = memory
+        self.last_action, self._anchor, self._grip_on_anchor, self._aim, rest = memory
         self._variation = MotorVariation(task, sim, rest)
 
         self._home = mechanism.home
@@ -73,7 +73,7 @@ class MotorController(Controller):
     def step(self, action: np.ndarray, ids: np.ndarray | None = None) -> np.ndarray:
         rows = slice(None) if ids is None else ids
         action = action[rows]
-        self._last_action[rows] = action
+        self.last_action[rows] = action
         if self._arm.moves_fingers:
             self._finger_motors[rows] = action[:, self.finger_action, None]
         self._drive(action, rows)
@@ -102,7 +102,7 @@ class MotorController(Controller):
             "joint_positions": sensors.joint_positions,
             "joint_velocities": sensors.joint_speeds * self._sim.per_step,
             "tool_orientation": sensors.rotation.mT[:, :2].reshape(-1, 6),
-            "last_action": self._last_action,
+            "last_action": self.last_action,
         }
 
     def measure(self) -> Arrays:

@@ -133,15 +133,15 @@ class Physics:
         """
         batch = self._batch
         diverged = np.zeros(self.num_envs, bool)
-        try:
-            with profiler_off:
-                self._advance(ids)
-        except SimulationError as error:
-            diverged[error.ids] = True
+        if self.after_substep is None:
+            self._advance(ids, self._substeps, diverged)
         else:
-            if not np.count_nonzero(batch.warning):
-                self._last_sound_state[:] = batch.state
-                return diverged
+            for _ in range(self._substeps):
+                self._advance(ids, 1, diverged)
+                self.after_substep()
+        if not (np.count_nonzero(batch.warning) or np.count_nonzero(diverged)):
+            self._last_sound_state[:] = batch.state
+            return diverged
         diverged |= batch.warning.reshape(self.num_envs, -1).any(axis=1)
         batch.warning[:] = 0
         batch.state[diverged] = self._last_sound_state[diverged]
@@ -149,13 +149,12 @@ class Physics:
         batch.forward(diverged)
         return diverged
 
-    def _advance(self, ids: np.ndarray | None) -> None:
-        if self.after_substep is None:
-            self._batch.step(ids, self._substeps, _POSES_AND_VELOCITIES)
-            return
-        for _ in range(self._substeps):
-            self._batch.step(ids, 1, _POSES_AND_VELOCITIES)
-            self.after_substep()
+    def _advance(self, ids: np.ndarray | None, substeps: int, diverged: np.ndarray) -> None:
+        try:
+            with profiler_off:
+                self._batch.step(ids, substeps, _POSES_AND_VELOCITIES)
+        except SimulationError as error:
+            diverged[error.ids] = True
 
     def reset(self, ids: np.ndarray) -> None:
         """Put `ids` at the model's keyframe. Write their start states, then call `refresh`."""

@@ -34,3 +34,13 @@ def test_eval_under_other_physics_in_another_env_and_of_an_expert(run):
         f"eval {VALVE} --episodes 4 --env-id RLManip/FetchValveGraspedDense-v0"
     )
     assert "(0 of 4;" in run(f"eval {VALVE} --expert --episodes 4 --env-kwargs friction_torque=900")
+
+
+def test_eval_reports_on_motors_only(run):
+    assert "Peak" not in run("eval RLManip/FetchReach-v0 --expert --episodes 2")
+    printed = run("eval RLManip/PandaReach-v0 --expert --episodes 3 --sensor-noise joint_vel*=9")
+    rows = [line.split("|") for line in printed.splitlines() if line.startswith("|")]
+    worst = {row[1].strip(): float(row[4]) for row in rows[2:]}
+    assert 0.1 < worst["Peak joint speed, share of limit"] < 1.05
+    assert worst["Peak contact force, N"] == 0
+    assert worst["Tool speed at the goal, m/s"] < 0.001

@@ -6,7 +6,9 @@ import math
 from statistics import NormalDist
 from typing import Annotated
 
+from rlmanip.analysis.motion import describe_motion, measure_motion
 from rlmanip.cli.actor import Actor, ActorFlags
+from rlmanip.envs.base import TaskEnv
 from rlmanip.training.evaluation import describe_unfinished, evaluate
 from rlmanip.training.imperfections import describe_imperfections
 from rlmanip.training.ranges import Range
@@ -29,7 +31,12 @@ def report_score(flags: EvalFlags) -> None:
     if imperfections := describe_imperfections(flags):
         print(f"Imperfections: {imperfections}")
     with contextlib.closing(envs):
-        returns, successes, unfinished = evaluate(act, envs, count, flags.seed)
+        motion = None
+        if isinstance(envs.unwrapped, TaskEnv) and envs.unwrapped.task.has_motors:
+            score, motion = measure_motion(act, envs, count, flags.seed)
+        else:
+            score = evaluate(act, envs, count, flags.seed)
+        returns, successes, unfinished = score
         if unfinished:
             print(describe_unfinished(unfinished, envs))
     if successes is not None:
@@ -40,6 +47,8 @@ def report_score(flags: EvalFlags) -> None:
     mean = returns.mean()
     margin = _Z * returns.std(ddof=1) / math.sqrt(count)
     print(f"Return: {mean:.4g} (95% interval {mean - margin:.4g} to {mean + margin:.4g})")
+    if motion:
+        print(f"\n{describe_motion(motion)}")
 
 
 def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
