@@ -375,7 +375,7 @@ def train(args: Args) -> dict:
         bounds = torch.tensor(reward_bounds, device=device) / (1 - gamma)
 
         sample = prepare(agent, buffer.sample(len(updates) * args.batch_size, envs), gamma, device)
-        batches = map(Batch, *(column.split(args.batch_size) for column in sample))
+        batches = map(Batch, *(column.split(args.batch_size) for column in sample), strict=True)
         for update, batch in zip(updates, batches, strict=True):
             values, errors = errors_of(agent, batch, bounds, args)
             q_losses = errors.square().mean(0)

@@ -17,7 +17,7 @@ from tables import print_table
 
 STEPS = {"Push": 500_000, "PickAndPlace": 400_000, "Valve": 200_000}
 REWARDS = ("sparse", "dense", "staged")
-Results = dict[tuple[str, str, str], list[dict[str, Any]]]  # by task, reward and curriculum
+type Results = dict[tuple[str, str, str], list[dict[str, Any]]]  # by task, reward and curriculum
 
 
 def plot(results: Results, path: Path) -> None:

@@ -13,7 +13,7 @@ from rlmanip.sweeps.jobs import LOG, grid, has_finished
 from rlmanip.sweeps.runners import run_here
 
 CORES = usable_cpus()
-Result = dict[str, Any]
+type Result = dict[str, Any]
 
 # The comparisons of rewards, curricula and physics hold PPO's flags fixed, at 0.1.0's defaults.
 _FIXED_PPO = (

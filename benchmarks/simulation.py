@@ -30,7 +30,7 @@ STACKS = (
     ("reverse",),
     ("thesis", "StagedReward", "FlattenGoal"),
 )
-Rows = Iterator[list[object]]
+type Rows = Iterator[list[object]]
 
 
 def ours(task: str, num_envs: int | None = None, threads: int = 1, **arguments: Any) -> Any:

@@ -22,7 +22,7 @@ from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import Arrays, BatchRng, Task
 from rlmanip.envs.validation import check_choice, check_rows, read_options
 
-Seeds = Sequence[int | None]  # one for each env that starts; None goes on with its generator
+type Seeds = Sequence[int | None]  # one for each env that starts; None goes on with its generator
 _MOCAP_MODELS = {"fast": fast_model, "reference": reference_model}
 _STATE_KEYS = {"setup", "physics", "fields", "has_started", "goal", "generators"}
 _DEEPEST_START_OVERLAP = 0.008  # m

@@ -68,7 +68,7 @@ class Curriculum:
         self._finish(ids[self._steps[ids] > 1])
         self._steps[ids] = 0
 
-    def place(self, batch: "EpisodeBatch", ids: np.ndarray, start: Arrays, rng: BatchRng) -> None:
+    def place(self, batch: EpisodeBatch, ids: np.ndarray, start: Arrays, rng: BatchRng) -> None:
         """Put the envs `ids` at `start`, or at an easier start that is made from it."""
         amount = self._sample_help(ids, rng)
         if self.kind == "reverse":
@@ -101,7 +101,7 @@ class Curriculum:
             return np.where(coin < self.probability * remaining, near_or_holding, 0)
         return np.where(coin < self.probability, np.minimum(remaining * (0.75 + spread / 2), 1), 0)
 
-    def _follow_expert(self, batch: "EpisodeBatch", ids: np.ndarray, share: np.ndarray) -> None:
+    def _follow_expert(self, batch: EpisodeBatch, ids: np.ndarray, share: np.ndarray) -> None:
         """Move each start `share` of the way along the expert's episode, short of its success."""
         task = batch.task
         path = []
@@ -120,7 +120,7 @@ class Curriculum:
         batch.sim.set_state(np.array(path)[chosen, np.arange(len(ids))], ids)
 
 
-def _eased(batch: "EpisodeBatch", start: Arrays, amount: np.ndarray) -> Arrays:
+def _eased(batch: EpisodeBatch, start: Arrays, amount: np.ndarray) -> Arrays:
     """The task's easier start, in the envs that get help and whose arm can reach it."""
     eased = batch.task.ease(start, amount)
     is_helped = (amount > 0) & batch.controller.can_reach(eased)

@@ -18,10 +18,10 @@ from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.physics import MOCAP_PERIOD, Physics
 from rlmanip.envs.validation import check_number
 
-Arrays = dict[str, np.ndarray]
-Features = Callable[[str], np.ndarray]  # looks up one of `stage_features` by name
-Bounds = tuple[ArrayLike, ArrayLike]
-Varied = float | tuple[float, float]  # a pair is a range, drawn anew for each env and episode
+type Arrays = dict[str, np.ndarray]
+type Features = Callable[[str], np.ndarray]  # looks up one of `stage_features` by name
+type Bounds = tuple[ArrayLike, ArrayLike]
+type Varied = float | tuple[float, float]  # a pair is a range, drawn anew for each env and episode
 
 MOTOR_PERIOD = 0.1  # s. In this time, real joints move about as far as "mocap" does in a step
 STEP_LENGTH = 0.04  # m, that the experts expect of a full action

@@ -65,7 +65,7 @@ def check_rows(method: str, arrays: Mapping[str, ArrayLike], count: int) -> None
 def as_floats(name: str, value: ArrayLike) -> np.ndarray:
     try:
         return np.asarray(value, np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise UsageError(f"{name} must be an array of numbers, not {value!r}") from None
 
 

@@ -41,7 +41,7 @@ _numbers = itertools.count()
 
 class Plain(rlmanip.Task):
     object_body = "thing"
-    start = {}  # noqa: RUF012
+    start = {}
 
     def sample_start(self, draws, given):
         fixed = {name: np.tile(row, (len(draws), 1)) for name, row in self.start.items()}

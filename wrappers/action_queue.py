@@ -25,8 +25,8 @@ from rlmanip.wrappers.seeding import EnvGenerators, GeneratorStates
 
 MAX_DELAY = 1000  # steps
 
-Delay = int | Sequence[int]
-QueueState = tuple[np.ndarray, int, np.ndarray, np.ndarray, GeneratorStates]
+type Delay = int | Sequence[int]
+type QueueState = tuple[np.ndarray, int, np.ndarray, np.ndarray, GeneratorStates]
 
 
 def delay_range(delay: Delay) -> tuple[int, int]:

@@ -15,7 +15,7 @@ MAX_ACTIONS = 10**5
 NO_ACTION_BOUND = 1e9  # a space's bounds beyond this only say "large"
 _ROUNDING = 1e-6  # a space's bounds are float32
 
-Levels = int | Sequence[int | Sequence[float]]
+type Levels = int | Sequence[int | Sequence[float]]
 
 
 def as_level_list(levels: Levels) -> list[int | list[float]]:
@@ -33,7 +33,9 @@ def action_table(space: spaces.Space, levels: Levels) -> np.ndarray:
         items *= space.low.size
     if len(items) != space.low.size:
         raise UsageError(f"levels must have one item per entry, {space.low.size}, not {levels}")
-    choices = list(map(_levels, items, space.low.ravel().tolist(), space.high.ravel().tolist()))
+    choices = list(
+        map(_levels, items, space.low.ravel().tolist(), space.high.ravel().tolist(), strict=True)
+    )
     if math.prod(map(len, choices)) > MAX_ACTIONS:
         raise UsageError(f"that makes over {MAX_ACTIONS:,} actions: use fewer levels")
     combinations = np.array(list(itertools.product(*choices)))

@@ -6,17 +6,17 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 
-AnyEnv = gymnasium.Env | gymnasium.vector.VectorEnv
-Seed = int | Sequence[int | None] | None  # a vector env also takes one for each env
-Options = dict[str, Any] | None
-Info = dict[str, Any]
-GoalObservation = Mapping[str, np.ndarray]
+type AnyEnv = gymnasium.Env | gymnasium.vector.VectorEnv
+type Seed = int | Sequence[int | None] | None  # a vector env also takes one for each env
+type Options = dict[str, Any] | None
+type Info = dict[str, Any]
+type GoalObservation = Mapping[str, np.ndarray]
 
 # As in Gymnasium, the wrapped env decides what an observation is.
-Reset = tuple[Any, Info]
-Step = tuple[Any, SupportsFloat, bool, bool, Info]
-VectorStep = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]
+type Reset = tuple[Any, Info]
+type Step = tuple[Any, SupportsFloat, bool, bool, Info]
+type VectorStep = tuple[Any, np.ndarray, np.ndarray, np.ndarray, Info]
 
 # What `compute_reward` takes: one step's info, a vector env's info, or a sequence of infos.
-Infos = Info | Sequence[Info] | np.ndarray | None
-GoalRule = Callable[[np.ndarray, np.ndarray, Infos], np.ndarray]
+type Infos = Info | Sequence[Info] | np.ndarray | None
+type GoalRule = Callable[[np.ndarray, np.ndarray, Infos], np.ndarray]

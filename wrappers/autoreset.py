@@ -1,7 +1,7 @@
 """Untangles Gymnasium's three autoreset modes, once."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.core import ObsType
@@ -14,10 +14,10 @@ from rlmanip.wrappers.layers import single_autoreset
 _FINAL_KEYS = ("final_obs", "_final_obs", "final_info", "_final_info")
 
 
-class Outcome(NamedTuple, Generic[ObsType]):
+class Outcome[Observation](NamedTuple):
     """What each env's action led to, as if no env had been reset."""
 
-    observation: ObsType
+    observation: Observation
     info: Info
     is_transition: np.ndarray  # false where the step only reset the env
 

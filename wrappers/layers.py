@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import gymnasium
 import numpy as np
@@ -12,7 +12,6 @@ from rlmanip.envs.base import TaskEnv
 from rlmanip.errors import UsageError
 from rlmanip.wrappers.aliases import AnyEnv, GoalObservation, GoalRule, Info, Infos
 
-Layer = TypeVar("Layer")
 GOAL_KEYS = ("achieved_goal", "desired_goal")
 TRUE_GOAL = "true_achieved_goal"  # the key in `info`, where the observed one has errors
 _SCORING_ATTRIBUTES = ("tolerance", "distance_threshold", "reward_type", "terminate_on_success")
@@ -79,7 +78,7 @@ def innermost(env: AnyEnv) -> AnyEnv:
     return list(layers(env))[-1]
 
 
-def find_layer(env: AnyEnv, kind: type[Layer]) -> Layer | None:
+def find_layer[Layer](env: AnyEnv, kind: type[Layer]) -> Layer | None:
     """The outermost layer of that class."""
     return next((layer for layer in layers(env) if isinstance(layer, kind)), None)
 

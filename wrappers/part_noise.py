@@ -24,8 +24,8 @@ from rlmanip.wrappers.layout import (
 )
 from rlmanip.wrappers.seeding import NormalStreams, StreamState
 
-Deviations = Mapping[str, float]  # standard deviations, by a part's name, a pattern or a unit
-NoiseState = tuple[np.ndarray, np.ndarray, StreamState]
+type Deviations = Mapping[str, float]  # standard deviations, by a part's name, a pattern or a unit
+type NoiseState = tuple[np.ndarray, np.ndarray, StreamState]
 
 
 class Part(NamedTuple):

@@ -9,8 +9,8 @@ from rlmanip.wrappers.aliases import Seed
 
 _NUMBERS_AHEAD = 1024  # per env
 
-GeneratorStates = list[Mapping[str, Any]]
-StreamState = tuple[np.ndarray, np.ndarray, GeneratorStates]
+type GeneratorStates = list[Mapping[str, Any]]
+type StreamState = tuple[np.ndarray, np.ndarray, GeneratorStates]
 
 
 def own_generator(seed: Seed, purpose: str) -> np.random.Generator | None:

@@ -11,7 +11,7 @@ from rlmanip.envs.validation import check_integer, check_number
 from rlmanip.wrappers.aliases import Seed
 from rlmanip.wrappers.seeding import EnvGenerators, GeneratorStates
 
-SensorState = tuple[Arrays, GeneratorStates]  # the queues, and each env's generator
+type SensorState = tuple[Arrays, GeneratorStates]  # the queues, and each env's generator
 
 
 class Sensor:

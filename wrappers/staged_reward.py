@@ -83,7 +83,7 @@ def _feature(info: Infos, key: str) -> np.ndarray:
         if isinstance(info, Mapping | InfoBatch):
             return np.asarray(info[key], np.float64)
         return np.asarray([each[key] for each in info], np.float64)  # type: ignore[union-attr]
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise UsageError(
             f"a staged reward needs info[{key!r}], from the task's stage_features. With "
             "Stable-Baselines3's HER, pass replay_buffer_kwargs=dict(copy_info_dict=True)."

@@ -26,7 +26,7 @@ _PIXELS_PER_METRE = 150
 class Docking(gymnasium.Env):
     """The dock is the origin, facing along x. The robot sees it from its own pose."""
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}
 
     def __init__(self, tolerance: float = 0.04, render_mode: str | None = None):
         check_number("tolerance", tolerance, 1e-6, NEAREST / 2)

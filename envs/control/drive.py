@@ -19,7 +19,7 @@ class Drive:
     # Of the hand, in metres from the base. It keeps the arm off the robot's body.
     workspace: Box = ((0.36, -0.45, 0.38), (1.2, 0.45, 1.0))
 
-    def with_substeps(self, substeps: int) -> "Drive":
+    def with_substeps(self, substeps: int) -> Drive:
         """A drive that moves the hand as fast as this one, with time cut more or less finely."""
         ratio = self._top_speed(self.substeps) / self._top_speed(substeps)
         return replace(

@@ -67,7 +67,7 @@ def look_through(camera: mujoco.MjvCamera, model: mujoco.MjModel, name: str) -> 
     return camera
 
 
-def _free(gl: "mujoco.GLContext", context: mujoco.MjrContext) -> None:
+def _free(gl: mujoco.GLContext, context: mujoco.MjrContext) -> None:
     if opengl.is_inherited():  # any call would hang, a destructor's too
         ctypes.pythonapi.Py_IncRef(ctypes.py_object((gl, context)))
         return

@@ -35,7 +35,7 @@ def check_not_inherited() -> None:
         )
 
 
-def create_context(width: int, height: int) -> "mujoco.GLContext":
+def create_context(width: int, height: int) -> mujoco.GLContext:
     """The back end that `MUJOCO_GL` names, else the display's, else EGL, else OSMesa."""
     check_not_inherited()
     _drawing_processes.add(os.getpid())

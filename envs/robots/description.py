@@ -7,8 +7,8 @@ from typing import ClassVar, NamedTuple
 
 import mujoco
 
-Point = tuple[float, float, float]  # m
-Box = tuple[Point, Point]  # its lowest and its highest corner
+type Point = tuple[float, float, float]  # m
+type Box = tuple[Point, Point]  # its lowest and its highest corner
 
 PREFIX = "robot0:"  # of all of a robot's names, once it stands in a scene
 TABLE_TOP = 0.4  # m

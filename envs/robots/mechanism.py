@@ -29,7 +29,7 @@ _NUDGES = ((0.3, 0, -0.3), (-0.3, 0.2, 0.3), (0.2, -0.4), (-0.2, 0.4))  # rad, j
 _STAND_RADIUS = 0.09  # m
 
 
-def load_robot(name: object) -> "Mechanism":
+def load_robot(name: object) -> Mechanism:
     """The robot that the env argument `robot` names."""
     if not isinstance(name, str) or not (name in BUILT_IN_ROBOTS or ":" in name):
         raise UsageError(f'robot must be "fetch", "panda" or "module:Class", not {name!r}')
@@ -48,7 +48,7 @@ def load_robot(name: object) -> "Mechanism":
 
 
 @functools.cache
-def _built_in(name: str) -> "Mechanism":
+def _built_in(name: str) -> Mechanism:
     return Mechanism(pkgutil.resolve_name(BUILT_IN_ROBOTS[name])())
 
 

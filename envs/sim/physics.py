@@ -13,13 +13,13 @@ from rlmanip.envs.sim.profiler import profiler_off
 from rlmanip.envs.validation import check_names
 
 MOCAP_PERIOD = 0.04  # s, of a control step
-Ids = np.ndarray | slice  # sorted env indices, or `_ALL`
+type Ids = np.ndarray | slice  # sorted env indices, or `_ALL`
 _ALL = slice(None)
 _NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
 _POSES_AND_VELOCITIES = int(mujoco.mjtStage.mjSTAGE_VEL)
 _FREE_JOINT_SIZE = 7  # a position and a quaternion
 
-_threaded: weakref.WeakSet["Physics"] = weakref.WeakSet()
+_threaded: weakref.WeakSet[Physics] = weakref.WeakSet()
 
 
 def _forget_threads() -> None:

@@ -19,7 +19,7 @@ def _find_clock() -> ctypes.c_void_p:
     libraries = (path for name in _LIBRARY_NAMES for path in folder.glob(name))
     try:
         return ctypes.c_void_p.in_dll(ctypes.CDLL(str(next(libraries))), "mjcb_time")
-    except (OSError, StopIteration, ValueError):
+    except OSError, StopIteration, ValueError:
         return ctypes.c_void_p()
 
 

@@ -168,7 +168,7 @@ def test_compute_reward_equals_the_stepped_reward(env_id, stack):
         *trajectory(env, env.reset(seed=0)[0], 25), strict=True
     )
     goals = [
-        np.array(list(map(achieved, observations, infos))),
+        np.array(list(map(achieved, observations, infos, strict=True))),
         np.array([each["desired_goal"] for each in observations]),
     ]
     compute_reward = env.get_wrapper_attr("compute_reward")

@@ -116,7 +116,7 @@ def test_second_flag_adds_to_the_first(capsys):
 
 
 class Spy(FrozenLakeEnv):
-    received = []  # noqa: RUF012
+    received = []
 
     def __init__(self, flag=True, size=1.0, mode: Literal["on", "off"] = "on", label="", **more):
         super().__init__()

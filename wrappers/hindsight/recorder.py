@@ -18,7 +18,7 @@ from rlmanip.wrappers.layers import TRUE_GOAL, single_space
 
 _FIRST_LENGTH = 64  # records per open episode; it doubles as needed
 
-RecorderState = tuple[Columns, np.ndarray, Columns, np.ndarray]
+type RecorderState = tuple[Columns, np.ndarray, Columns, np.ndarray]
 
 
 class EpisodeRecorder:

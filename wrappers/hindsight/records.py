@@ -11,7 +11,7 @@ import numpy as np
 
 from rlmanip.wrappers.layers import TRUE_GOAL
 
-Columns = dict[str, np.ndarray]
+type Columns = dict[str, np.ndarray]
 _TRUE_GOAL_FIELD = f"info/{TRUE_GOAL}"
 
 

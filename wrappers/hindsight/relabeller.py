@@ -15,7 +15,7 @@ from rlmanip.wrappers.hindsight.reward_check import check_scores_goals
 from rlmanip.wrappers.hindsight.ring import EpisodeRing, RingState, Strategy, Transitions
 from rlmanip.wrappers.seeding import own_generator
 
-RelabellerState = tuple[RingState, RecorderState, Columns, list[Transitions]]
+type RelabellerState = tuple[RingState, RecorderState, Columns, list[Transitions]]
 
 
 class Relabeller:

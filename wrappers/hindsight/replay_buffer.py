@@ -140,7 +140,7 @@ class HerReplayBuffer:
             return False
         try:
             paid.check(env)
-        except (LookupError, ValueError):  # `sample` says so, unless its env does better
+        except LookupError, ValueError:  # `sample` says so, unless its env does better
             return False
         return True
 

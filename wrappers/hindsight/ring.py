@@ -24,8 +24,10 @@ from rlmanip.wrappers.layers import goal_rule, reward_for
 
 STRATEGIES = ("future", "final", "episode", "random")
 
-Strategy = str | Mapping[str, float]
-RingState = tuple[Columns, int, Mapping[str, Any]]  # the records, how many ever, and the generator
+type Strategy = str | Mapping[str, float]
+type RingState = tuple[
+    Columns, int, Mapping[str, Any]
+]  # the records, how many ever, and the generator
 
 
 class Transitions(NamedTuple):

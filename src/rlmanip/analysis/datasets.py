@@ -46,13 +46,13 @@ class MinariWriter:
         self.env = env
         try:
             self.id_parts = self.minari.dataset.minari_dataset.parse_dataset_id(dataset_id)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise UsageError(f"--minari needs an id like a/expert-v0, not {dataset_id!r}") from None
         check_can_make(self.minari.storage.get_dataset_path(dataset_id))
         assert env.spec is not None
         try:
             env.spec.to_json()
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise UsageError(
                 f"Minari stores how to make {env.spec.id}, so register it with "
                 'entry_point="module:Class" and arguments that JSON can hold'

@@ -14,8 +14,8 @@ from rlmanip.wrappers.actions import cast
 from rlmanip.wrappers.autoreset import OutcomeReader
 from rlmanip.wrappers.infos import success_of
 
-Act = Callable[[Any], np.ndarray]  # from any env's observation to its action
-Columns = dict[str, np.ndarray]
+type Act = Callable[[Any], np.ndarray]  # from any env's observation to its action
+type Columns = dict[str, np.ndarray]
 _MAX_FAILURES = 500  # in a row
 
 

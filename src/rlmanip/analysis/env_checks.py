@@ -165,7 +165,7 @@ def _random_steps(env: gymnasium.Env, seed: int) -> Iterator[tuple[dict, Support
 def _compare_rewards(env: gymnasium.Env) -> np.ndarray:
     steps = [step for seed in range(20) for step in _random_steps(env, seed)]
     observations, paid, infos = zip(*steps, strict=True)
-    achieved = np.array(list(map(achieved_goal, observations, infos)))
+    achieved = np.array(list(map(achieved_goal, observations, infos, strict=True)))
     goals = np.array([observation["desired_goal"] for observation in observations])
     for how, computed in (
         ("one step", [reward_for(env, *step) for step in zip(achieved, goals, infos, strict=True)]),

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from gymnasium import Env, spaces
 from gymnasium.vector import VectorEnv
@@ -21,8 +21,6 @@ from rlmanip.training.imperfections import DelaySteps, Deviations
 from rlmanip.training.ranges import Range, check_ranges
 from rlmanip.training.trusted_imports import check_imports_were_typed
 from rlmanip.wrappers.layers import single_space
-
-EnvType = TypeVar("EnvType", Env, VectorEnv)
 
 
 @dataclasses.dataclass
@@ -70,7 +68,7 @@ class Actor:
     def make_envs(self, num_envs: int) -> tuple[VectorEnv, Act]:
         return self._try_out(make_plain(self.env_id, self.env_kwargs, num_envs))
 
-    def _add_imperfections(self, env: EnvType) -> EnvType:
+    def _add_imperfections[EnvType: (Env, VectorEnv)](self, env: EnvType) -> EnvType:
         flags = self.flags
         forms = wrappers.vector if isinstance(env, VectorEnv) else wrappers
         if flags.action_delay:
@@ -79,7 +77,7 @@ class Actor:
             env = forms.SensorNoise(env, flags.sensor_noise, flags.sensor_bias)
         return env
 
-    def _try_out(self, env: EnvType) -> tuple[EnvType, Act]:
+    def _try_out[EnvType: (Env, VectorEnv)](self, env: EnvType) -> tuple[EnvType, Act]:
         """Choose one action, so that a policy that does not fit the env fails at the start."""
         try:
             env = add_sensor(self._add_imperfections(env), self.sensor)

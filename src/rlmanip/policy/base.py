@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 FILE_NAME = "policy.safetensors"
 METADATA_KEY = "rlmanip"
 
-Observation = Mapping[str, np.ndarray] | ArrayLike
+type Observation = Mapping[str, np.ndarray] | ArrayLike
 
 
 class Setting(NamedTuple):

@@ -19,7 +19,7 @@ from rlmanip.wrappers.grids import active_tiles
 from rlmanip.wrappers.observations import as_array
 
 FORMAT_VERSION = 1
-Layer = tuple[str, dict[str, np.ndarray]]  # a kind, and its arrays by name
+type Layer = tuple[str, dict[str, np.ndarray]]  # a kind, and its arrays by name
 
 
 def _linear(xp: ModuleType, x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ def _read(path: Path) -> Policy:
         if path.suffix.lower() == ".onnx":
             return network.NetworkPolicy(path.read_bytes())
         return _read_safetensors(path)
-    except (UsageError, OSError):
+    except UsageError, OSError:
         raise
     except Exception as error:  # ONNX Runtime's errors have no other base in common
         reason = f"{type(error).__name__}: {one_line(error)}"

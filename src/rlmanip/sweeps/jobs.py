@@ -27,7 +27,7 @@ class Script(NamedTuple):
     folder_name: str
 
     @classmethod
-    def in_sweep(cls, path: Path, root: Path) -> "Script":
+    def in_sweep(cls, path: Path, root: Path) -> Script:
         """Once a script has been edited, its runs go into a folder of their own."""
         version = version_of(path)
         versioned_name = f"{path.stem}-{version}"

@@ -15,7 +15,7 @@ from rlmanip.sweeps.jobs import Job
 from rlmanip.training.records import RESULT, tidy
 
 # Each job as it ends, and what kept it from running, or "".
-Outcomes = Generator[tuple[Job, str], None, None]
+type Outcomes = Generator[tuple[Job, str]]
 
 
 def run_here(waiting: Sequence[Job], root: Path, threads: int, workers: int) -> Outcomes:

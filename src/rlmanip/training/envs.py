@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple
 
 import gymnasium
 from gymnasium import spaces
@@ -24,8 +24,6 @@ from rlmanip.training.episode_replay import EpisodeReplay
 from rlmanip.training.frozen_lake import check_is_one_lake, is_lake
 from rlmanip.wrappers.layers import time_limit
 from rlmanip.wrappers.observations import array_space
-
-SomeEnv = TypeVar("SomeEnv", bound=gymnasium.Env | VectorEnv)
 
 _STOCK_FETCH = re.compile(r"(Fetch(?:Reach|Push|Slide|PickAndPlace)(?:Dense)?)-v\d")
 _TOY_TEXT = ("frozen_lake:FrozenLakeEnv", "cliffwalking:CliffWalkingEnv", "taxi:TaxiEnv")
@@ -172,7 +170,7 @@ def explained(spec: EnvSpec) -> Iterator[None]:
         raise UsageError(f"cannot make {spec.id}: {reason}{instead}") from None
 
 
-def add_sensor(env: SomeEnv, sensor: dict | None) -> SomeEnv:
+def add_sensor[SomeEnv: gymnasium.Env | VectorEnv](env: SomeEnv, sensor: dict | None) -> SomeEnv:
     """Put a single or a vector env behind a `DelayedSensor` with these arguments, if any."""
     if not sensor:
         return env

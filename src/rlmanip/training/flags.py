@@ -7,7 +7,7 @@ import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, ClassVar, Protocol, TypeVar
+from typing import Annotated, ClassVar, Protocol
 
 import tyro
 from gymnasium import spaces
@@ -93,12 +93,13 @@ class ScriptArgs(Protocol):
     run: RunFlags
 
 
-Args = TypeVar("Args", bound=ScriptArgs)
-Defaults = Callable[[Args, EnvInfo], Args]
+type Defaults[Args] = Callable[[Args, EnvInfo], Args]
 
 
-def main(
-    train: Callable[[Args], object], args_type: type[Args], defaults_for: Defaults | None = None
+def main[Args: ScriptArgs](
+    train: Callable[[Args], object],
+    args_type: type[Args],
+    defaults_for: Defaults[Args] | None = None,
 ) -> None:
     """Call `train` with `parse_args` of the command line. A `UsageError` ends it with one line."""
     # Collections that walk through all of torch would add a second to the start and the exit.
@@ -108,8 +109,10 @@ def main(
         train(parse_args(args_type, defaults_for))
 
 
-def parse_args(
-    args_type: type[Args], defaults_for: Defaults | None = None, argv: Sequence[str] | None = None
+def parse_args[Args: ScriptArgs](
+    args_type: type[Args],
+    defaults_for: Defaults[Args] | None = None,
+    argv: Sequence[str] | None = None,
 ) -> Args:
     """The flags in force, which `--help` shows too.
 
@@ -166,7 +169,7 @@ def _is_goal_env(env: EnvInfo) -> bool:
     return isinstance(env.observation_space, spaces.Dict)
 
 
-def _fit_aids(defaults: Args, typed: Args, env: EnvInfo) -> Args:
+def _fit_aids[Args: ScriptArgs](defaults: Args, typed: Args, env: EnvInfo) -> Args:
     """No default aid overrides what the user has chosen, or stays where it cannot help."""
     changes: dict[str, object] = {}
     if not getattr(typed, "aids", True):
@@ -180,14 +183,16 @@ def _fit_aids(defaults: Args, typed: Args, env: EnvInfo) -> Args:
     return _with_flags(defaults, changes)
 
 
-def _with_flags(args: Args, values: Mapping[str, object]) -> Args:
+def _with_flags[Args: ScriptArgs](args: Args, values: Mapping[str, object]) -> Args:
     """A copy with those of `values` that are its flags."""
     own: dict = {name: value for name, value in values.items() if hasattr(args, name)}
     of_run: dict = {name: value for name, value in values.items() if hasattr(args.run, name)}
     return dataclasses.replace(args, **own, run=dataclasses.replace(args.run, **of_run))
 
 
-def _parse_resumed(typed: Args, words: list[str], defaults_for: Defaults | None) -> Args:
+def _parse_resumed[Args: ScriptArgs](
+    typed: Args, words: list[str], defaults_for: Defaults[Args] | None
+) -> Args:
     record = run_to_resume(typed.run.run_dir)
     scripts.check_made(record, type(typed), as_config(typed))
     env_id, env_kwargs = record["args"]["env_id"], record["args"]["env_kwargs"]

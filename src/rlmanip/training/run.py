@@ -52,7 +52,7 @@ class Run(contextlib.ExitStack):
     def __init__(
         self,
         args: ScriptArgs,
-        policy: "nn.Module | PolicySource",
+        policy: nn.Module | PolicySource,
         envs: Monitor | None = None,
         total_steps: int = 0,
         state: Mapping[str, object] | None = None,

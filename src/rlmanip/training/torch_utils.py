@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from rlmanip.policy.base import Observation
 from rlmanip.wrappers.actions import NO_ACTION_BOUND
 
-Tensors = Tensor | dict[str, Tensor]  # a batch of observations
+type Tensors = Tensor | dict[str, Tensor]  # a batch of observations
 
 
 def start_torch(seed: int, cuda: bool = False, deterministic: bool = True) -> str:

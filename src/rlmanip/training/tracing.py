@@ -150,8 +150,8 @@ def _completed(model: onnx.ModelProto, flat: FlatPolicy, description: str) -> by
     inputs, outputs = _names(flat)
     example = flat.example(1)
     del model.graph.input[:], model.graph.output[:]
-    model.graph.input.extend(map(_value_info, inputs, example))
-    model.graph.output.extend(map(_value_info, outputs, flat(*example)))
+    model.graph.input.extend(map(_value_info, inputs, example, strict=True))
+    model.graph.output.extend(map(_value_info, outputs, flat(*example), strict=True))
     onnx.helper.set_model_props(model, {METADATA_KEY: description})
     return model.SerializeToString()
 
