@@ -4,6 +4,7 @@ import mujoco
 import numpy as np
 
 from rlmanip.envs.batch import EpisodeBatch
+from rlmanip.envs.robots.fetch.stock_model import TARGET
 from rlmanip.envs.sim.contacts import stop_creep
 from rlmanip.envs.sim.scene import scene_spec
 
@@ -13,10 +14,9 @@ _TIME_STEP = 0.0005  # s
 class PlainScene:
     def __init__(self, batch: EpisodeBatch):
         self._sim = batch.sim
-        self._robot = robot = batch.task.arm.robot
         spec = scene_spec(batch.task)
         fast = batch.sim.model
-        for name in (robot.base_body, robot.mocap_body, batch.task.goal_body):
+        for name in (batch.task.mechanism.base_body, TARGET, batch.task.goal_body):
             if body := spec.body(name):
                 spec.delete(body)
         # A friction that `tune_fast_scene` has given a pair is a choice, and no fault.
@@ -25,7 +25,7 @@ class PlainScene:
             if " on " in pair.name and spec.geom(first) and spec.geom(second):
                 friction = {"condim": pair.dim[0], "friction": pair.friction}
                 spec.add_pair(geomname1=first, geomname2=second, **friction)
-        stop_creep(spec, robot)  # nor is it a fault that friction holds
+        stop_creep(spec)  # nor is it a fault that friction holds
         spec.option.timestep = min(_TIME_STEP, fast.opt.timestep)
         spec.option.integrator = fast.opt.integrator
         self.model = spec.compile()
@@ -50,7 +50,7 @@ class PlainScene:
             joint.qvel = sim.qvel[joint.name][index]
         for actuator in map(data.actuator, range(model.nactuator)):
             actuator.ctrl = sim.ctrl[actuator.name][index]
-        for name in sim.mocap_position.keys() - {self._robot.mocap_body}:
+        for name in sim.mocap_position.keys() - {TARGET}:
             (mocap,) = model.body(name).mocapid
             data.mocap_pos[mocap] = sim.mocap_position[name][index]
             data.mocap_quat[mocap] = sim.mocap_quat[name][index]

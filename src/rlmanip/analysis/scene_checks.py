@@ -11,6 +11,7 @@ from rlmanip.analysis.plain_scene import PlainScene
 from rlmanip.analysis.subject import FaultError, SkippedError, Subject
 from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.rendering.visual_model import VisualModel
+from rlmanip.envs.robots.description import is_robot_part
 from rlmanip.envs.sim.physics import MOCAP_PERIOD
 from rlmanip.envs.sim.scene import scene_spec
 from rlmanip.envs.task import STEP_LENGTH, Task
@@ -44,8 +45,10 @@ def scene_moves_as_in_plain_mujoco(subject: Subject) -> None:
         count = len(batch.everyone)
         plain = PlainScene(batch)
         rng = np.random.default_rng(0)
-        parked = np.tile(np.add(batch.robot.arm.base, _PARKED), (count, 1))
-        batch.controller.place(batch.everyone, parked, np.zeros((count, 1)), np.zeros((count, 1)))
+        parked = np.tile(np.add(batch.task.arm.fetch_base, _PARKED), (count, 1))
+        zeros = np.zeros((count, 1))
+        start = {"gripper_position": parked, "gripper_yaw": zeros, "gripper_opening": zeros}
+        batch.controller.place(batch.everyone, start)
         for joint in map(plain.model.joint, range(plain.model.njnt)):
             is_hinge = joint.type[0] == int(mujoco.mjtJoint.mjJNT_HINGE)
             shoved = batch.sim.qvel[joint.name][count // 2 :]
@@ -127,7 +130,7 @@ def _check_what_is_solid(task: Task) -> None:
         )
     if task.object_body:
         excluded = [{each.bodyname1, each.bodyname2} for each in spec.excludes]
-        is_excluded = any({pad, task.object_body} in excluded for pad in task.arm.robot.pads)
+        is_excluded = any({pad, task.object_body} in excluded for pad in task.mechanism.pads)
         if is_excluded or not is_solid(spec.body(task.object_body)):
             raise FaultError(
                 f"the gripper cannot touch {task.object_body!r}: let its geoms collide"
@@ -137,15 +140,14 @@ def _check_what_is_solid(task: Task) -> None:
 def _deep_contacts(batch: EpisodeBatch, visual: VisualModel) -> dict[tuple[int, str, str], float]:
     """By env and geom names. The arm's links are left out, as fast physics leaves them out."""
     model, data = visual.model, visual.data
-    robot = batch.task.arm.robot
-    gripper = (*robot.pads, robot.palm)
+    gripper = (*batch.task.mechanism.pads, *batch.task.mechanism.palm_bodies)
     depths = {}
     for index in visual.pose_each(range(len(batch.everyone))):
         mujoco.mj_collision(model, data)
         for pair, gap in zip(data.contact.geom.tolist(), data.contact.dist, strict=True):
             if -gap > _DEEPEST_HELD:
                 first, second = (model.geom(geom).name for geom in pair)
-                if all(name in gripper or not robot.owns(name) for name in (first, second)):
+                if all(name in gripper or not is_robot_part(name) for name in (first, second)):
                     depths[index, first, second] = -gap
     return depths
 
@@ -153,10 +155,9 @@ def _deep_contacts(batch: EpisodeBatch, visual: VisualModel) -> dict[tuple[int, 
 def _handle_roughly(batch: EpisodeBatch, visual: VisualModel) -> Iterator[None]:
     """Yields after each step in which the envs grasp the scene's moving shapes, and then pull."""
     model = visual.model
-    robot = batch.task.arm.robot
     count = len(batch.everyone)
     can_move = model.body_dofnum[model.body_weldid[model.geom_bodyid]] > 0
-    moving = [i for i in np.flatnonzero(can_move) if not robot.owns(model.geom(i).name)]
+    moving = [i for i in np.flatnonzero(can_move) if not is_robot_part(model.geom(i).name)]
     targets = batch.robot.position.copy()
     for index in visual.pose_each(range(count) if moving else ()):
         targets[index] = visual.data.geom_xpos[moving[index % len(moving)]]
