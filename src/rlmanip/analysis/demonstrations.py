@@ -1,7 +1,7 @@
 """Plays whole episodes, for a data set."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,7 +85,7 @@ def only_successes(episodes: Iterator[Episode]) -> Iterator[Episode]:
 def _as_dict(observation: Columns | tuple[np.ndarray, ...] | np.ndarray) -> Columns:
     if isinstance(observation, tuple):  # of numbers, such as Blackjack's
         observation = np.stack(observation, axis=-1)
-    return observation if isinstance(observation, Mapping) else {"observation": observation}
+    return observation if isinstance(observation, dict) else {"observation": observation}
 
 
 def _stack(steps: Sequence[Columns]) -> Columns:

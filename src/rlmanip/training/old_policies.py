@@ -31,7 +31,7 @@ class _Layers(nn.Module):
 
     def _run(self, observation: Tensors, memory: list) -> tuple[Tensor, list]:
         x = self._flatten(observation)
-        action, memory = run_layers(torch, self.layers, x, memory)  # type: ignore[arg-type]
+        action, memory = run_layers(torch, self.layers, x, memory)
         actions = torch.as_tensor(action).reshape(-1, *self.policy.action_shape)
         if self.policy.action_dtype:
             dtype = getattr(torch, self.policy.action_dtype)

@@ -116,7 +116,7 @@ def _export_by_tracing(flat: FlatPolicy) -> onnx.ModelProto:
     torch.onnx.export(
         flat,
         flat.example(_TRACED_ROWS),
-        file,  # type: ignore[arg-type]
+        file,
         input_names=inputs,
         output_names=outputs,
         dynamic_axes={name: {0: "batch"} for name in inputs + outputs},
@@ -194,7 +194,7 @@ def _check_is_a_function(flat: FlatPolicy, expected: np.ndarray) -> None:
 def _check(policy: NetworkPolicy, flat: FlatPolicy, expected: np.ndarray) -> None:
     observation = flat.observation_of(flat.example(_CHECKED_ROWS))
     for action in expected:
-        if not _are_close(policy(observation), action):  # type: ignore[arg-type]
+        if not _are_close(policy(observation), action):
             raise ValueError("the graph acts differently")
 
 
