@@ -25,6 +25,7 @@ type Varied = float | tuple[float, float]  # a pair is a range, drawn anew for e
 
 MOTOR_PERIOD = 0.1  # s. In this time, real joints move about as far as "mocap" does in a step
 STEP_LENGTH = 0.04  # m, that the experts expect of a full action
+MOTOR_EXPERT_GAIN = 0.6  # of a small gap, closed in a step. With more, a real arm would overshoot
 _APPLIED_BY_THE_ENV = {
     *("goal", "gripper_position", "gripper_yaw", "gripper_aim", "gripper_opening"),
     *("motor_gain", "joint_friction"),
@@ -128,9 +129,19 @@ class Task(ABC):
     def home(self) -> Point:
         """Where the grip point starts: the arm's home, but with real fingers clear of the table."""
         x, y, z = self.arm.home
-        if self.has_motors:
-            z = max(z, TABLE_TOP + self.mechanism.tip_length + _TIP_CLEARANCE)
-        return x, y, z
+        return x, y, max(z, self.lowest_grip)
+
+    @cached_property
+    def lowest_grip(self) -> float:
+        """The grip point's height with real fingers just clear of the table. "mocap" has none."""
+        if not self.has_motors:
+            return -np.inf
+        return TABLE_TOP + self.mechanism.tip_length + _TIP_CLEARANCE
+
+    @property
+    def expert_gain(self) -> float:
+        """The share of a small gap that an expert closes in a step."""
+        return MOTOR_EXPERT_GAIN if self.has_motors else 1.0
 
     @property
     def has_fitted_physics(self) -> bool:

@@ -10,13 +10,15 @@ import numpy as np
 
 from rlmanip.envs.control import motors
 from rlmanip.envs.control.motor_controller import MotorController
+from rlmanip.envs.geometry import length
 from rlmanip.envs.robots.mechanism import Mechanism
 from rlmanip.envs.sim.physics import Ids, Physics
 from rlmanip.envs.task import Arrays, Task
 
 _Off = mujoco.mjtDisableBit
-_HASTE = 1.3  # over the acceleration that would reach the expert's speed only as the step ends
-_LOAD_SHARE = 0.7  # that the expert makes up for. With all of it, a blow would make it press on
+_HASTE = 1.5  # over the acceleration that would reach the expert's speed only as the step ends
+_MOST_LOAD = 30.0  # N at the tool, that the expert makes up for. With more, it would press on
+_RIDGE = 1e-4 * np.eye(6)  # m^2, which keeps that force finite at a singularity
 
 
 class TorqueController(MotorController):
@@ -52,8 +54,17 @@ class TorqueController(MotorController):
             data.qacc[self._dofs] = acceleration
             mujoco.mj_inverse(self._dynamics, data)
             torques[index] = data.qfrc_inverse[self._dofs]
-        shares = torques / self._mechanism.torques - _LOAD_SHARE * state["external_torques"]
+        shares = torques / self._mechanism.torques - self._bearable_loads(state)
         return np.hstack([np.clip(shares, -1, 1), command[:, 3:4]])
+
+    def _bearable_loads(self, state: Arrays) -> np.ndarray:
+        """The external torques, scaled down where they come from a blow or a jam."""
+        loads = state["external_torques"]
+        _, jacobian = self._mechanism.chain.forward(state["joint_positions"])
+        torques = loads * self._mechanism.torques
+        wrenches = np.linalg.solve(jacobian @ jacobian.mT + _RIDGE, jacobian @ torques[..., None])
+        force = length(wrenches[:, :3, 0])[:, None]
+        return loads / np.maximum(force / _MOST_LOAD, 1)
 
     @staticmethod
     def _add_actuators(spec: mujoco.MjSpec, mechanism: Mechanism) -> None:

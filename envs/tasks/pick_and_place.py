@@ -8,7 +8,9 @@ from rlmanip.envs.tasks.tabletop import Tabletop
 
 BLOCK_SIZE = 0.05  # m
 HIGHEST_GOAL = 0.45  # m, above the resting block
-_LIFT = 0.02  # m
+_LIFT = 0.04  # m, at which a real arm carries the block over the table
+_LIFTED = 0.015  # m, from where it goes across at full speed
+_SHUT = BLOCK_SIZE + 0.001  # m, between real fingers that hold the block
 
 
 class PickAndPlace(Tabletop):
@@ -36,11 +38,18 @@ class PickAndPlace(Tabletop):
         around = lined_up & (offset[:, 2:] > -0.012)
         approach = offset + np.where(lined_up, 0, (0, 0, 0.06))
         carry = goal - state["object_position"]
-        if self.has_motors:  # real fingers must shut first, and would lose a block that drags
-            holding &= gap < BLOCK_SIZE + 0.001
-            is_far = length(carry[:, :2])[:, None] > self.tolerance / 2
-            is_low = state["object_position"][:, 2:] < self.object_height + _LIFT / 2
-            carry = np.where(is_far & is_low, (0, 0, _LIFT), carry + is_far * (0, 0, _LIFT))
-        move = np.where(holding, carry, approach)
+        if self.has_motors:
+            holding &= gap < _SHUT
+            carry = self._clear_of_table(carry, state["object_position"][:, 2:])
+        move = self.expert_gain * np.where(holding, carry, approach)
         fingers = np.where(holding | around, -1, 1)
         return np.clip(np.hstack([move / STEP_LENGTH, fingers]), -1, 1)
+
+    def _clear_of_table(self, carry: np.ndarray, z: np.ndarray) -> np.ndarray:
+        """A move that lifts first and sets down last. Real fingers lose a block that drags."""
+        across, rise = np.hsplit(carry, [2])
+        height = z - self.object_height
+        to_go = np.maximum(length(across)[:, None] - self.tolerance / 3, 0)
+        clearance = np.minimum(2 * to_go, _LIFT)
+        pace = np.clip(height / _LIFTED, 0, 1)
+        return np.hstack([pace * across, np.maximum(rise, clearance - height)])

@@ -9,6 +9,7 @@ from rlmanip.envs.robots.arm import Arm
 from rlmanip.envs.robots.fetch.stock import fuse_fingers
 from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.task import STEP_LENGTH, Arrays, Features
+from rlmanip.envs.tasks.push_with_motors import push_with_motors
 from rlmanip.envs.tasks.tabletop import Tabletop
 
 STAND_OFF = 0.06  # m, from the object's centre to a gripper that is about to push it
@@ -38,6 +39,8 @@ class Push(Tabletop):
         return {"gripper_position": position - STAND_OFF * direction(start["goal"] - position)}
 
     def expert(self, state: Arrays, goal: np.ndarray) -> np.ndarray:
+        if self.has_motors:
+            return push_with_motors(state, goal, self.tolerance)
         goal_delta = (goal - state["object_position"])[:, :2]
         distance = length(goal_delta)[:, None]
         ahead = direction(goal_delta)

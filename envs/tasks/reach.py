@@ -50,5 +50,6 @@ class Reach(StockTask):
         return start | {"gripper_position": start["gripper_position"] + head_start}
 
     def expert(self, state: Arrays, goal: np.ndarray) -> np.ndarray:
-        move = np.clip((goal - state["gripper_position"]) / STEP_LENGTH, -1, 1)
+        target = np.maximum(goal, (-np.inf, -np.inf, self.lowest_grip))
+        move = np.clip(self.expert_gain * (target - state["gripper_position"]) / STEP_LENGTH, -1, 1)
         return np.hstack([move, np.zeros((len(move), 1))])

@@ -201,14 +201,15 @@ class Valve(Task):
         move = offset + np.where(lined_up, 0, (0, 0, 0.06))
         move[:, :2] *= lined_up | clear
 
-        sign = np.clip(to_turn / (0.5 * self.tolerance), -1, 1)  # fades when nearly there
+        gain = self.expert_gain
+        sign = np.clip(gain * to_turn / (0.5 * self.tolerance), -1, 1)  # fades when nearly there
         against_friction = self._load(_WRIST_LEVER + lever) * sign
-        effort = np.clip(to_turn / _STEP_ANGLE + against_friction, -1, 1)
-        wrist = np.where(holding, effort, twist * (lined_up | clear) / _STEP_ANGLE)
+        effort = np.clip(gain * to_turn / _STEP_ANGLE + against_friction, -1, 1)
+        wrist = np.where(holding, effort, gain * twist * (lined_up | clear) / _STEP_ANGLE)
         sideways = outwards[:, [1, 0, 2]] * (-1, 1, 0)
         push = (lever > 0) * holding * effort * sideways
         fingers = np.where(around, -1, 1)
-        return np.clip(np.hstack([move / STEP_LENGTH + push, fingers, wrist]), -1, 1)
+        return np.clip(np.hstack([gain * move / STEP_LENGTH + push, fingers, wrist]), -1, 1)
 
     @cached_property
     def wrist_room(self) -> tuple[float, float]:
