@@ -25,8 +25,7 @@ class Grid:
         *_, core = layers(env)
         core = getattr(core, "original", core)
         cells = np.asarray(getattr(core, "desc", ()), "U1")
-        layout: tuple[int, ...]
-        layout = cells.shape if cells.size == count else getattr(core, "shape", ())
+        layout = cells.shape if cells.size == count else tuple(getattr(core, "shape", []))
         layout = layout if np.prod(layout) == count else rows.shape[:-1]
         self._columns = layout[-1] if len(layout) > 1 else min(count, max(10, int(count**0.5)))
         self._cells = cells.ravel() if cells.size == count else np.full(count, "")

@@ -116,7 +116,7 @@ def _export_by_tracing(flat: FlatPolicy) -> onnx.ModelProto:
     torch.onnx.export(
         flat,
         flat.example(_TRACED_ROWS),
-        file,
+        file,  # type: ignore[arg-type]
         input_names=inputs,
         output_names=outputs,
         dynamic_axes={name: {0: "batch"} for name in inputs + outputs},
