@@ -112,6 +112,7 @@ class MotorController(Controller):
             "wrist_force": force,
             "wrist_torque": torque,
             "contact_force": self.sensors.contact_force,
+            "peak_contact_force": self.sensors.peak_contact_force,
         } | self._variation.report()
 
     def sample_robot(self, rng: BatchRng) -> Arrays:

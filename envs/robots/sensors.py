@@ -13,6 +13,7 @@ from rlmanip.envs.robots.mechanism import TOOL, WRIST, Mechanism
 from rlmanip.envs.sim.physics import Physics
 
 _Sensor, _Object = mujoco.mjtSensor, mujoco.mjtObj
+_LOADS = ("right_load", "left_load", "robot_load")  # sensors
 _NET_FORCE = [1 << int(mujoco.mjtConDataField.mjCONDATA_FORCE), 3, 1]  # in one slot
 
 
@@ -117,6 +118,7 @@ class MotorSensors(RobotSensors):
         self._driver = sim.joint_state([PREFIX + self._gripper.driven[0]])
         self.joint_torques = sim.joint_output("qfrc_actuator", mechanism.joints)
         self._rotation = sim.site_output("site_xmat", TOOL).reshape(-1, 3, 3)
+        self._load_histories = [sim.sensor_history(name) for name in _LOADS]
         self._quat = sim.site_output("site_xquat", TOOL)
         # Of a rotation's two quaternions, the one whose yaw at home is 0, and not 2 pi.
         data = mujoco.MjData(sim.model)
@@ -160,9 +162,12 @@ class MotorSensors(RobotSensors):
     @property
     def contact_force(self) -> np.ndarray:
         """How hard each pad, and the rest of the robot, press on anything, summed."""
-        sensor = self._sim.sensor
-        right, left = sensor["right_load"], sensor["left_load"]
-        return np.add.reduce(length(np.array((right, left, sensor["robot_load"] - right - left))))
+        return _total_force(*(self._sim.sensor[name] for name in _LOADS))
+
+    @property
+    def peak_contact_force(self) -> np.ndarray:
+        """The highest in the last step. A blow is over long before a step ends."""
+        return _total_force(*self._load_histories).max(axis=1)
 
     @property
     def wrist_wrench(self) -> tuple[np.ndarray, np.ndarray]:
@@ -172,6 +177,10 @@ class MotorSensors(RobotSensors):
         torque = torque + cross(point - self._sim.site_position[WRIST], force)
         to_tool = -self._rotation.mT
         return rotate(to_tool, force), rotate(to_tool, torque)
+
+
+def _total_force(right: np.ndarray, left: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    return np.add.reduce(length(np.array((right, left, whole - right - left))))
 
 
 def _yaw_of(quat: np.ndarray) -> np.ndarray:

@@ -70,6 +70,7 @@ class Physics:
         if num_threads > 1:
             _threaded.add(self)
 
+        self._history: np.ndarray | None = None
         self.fields = {name: batch.expand(name) for name in varied}
         joints = [batch.joint(i) for i in range(model.njnt)]
         bodies = [batch.body(i) for i in range(model.nbody)]
@@ -108,6 +109,13 @@ class Physics:
     def site_output(self, field: str, name: str) -> np.ndarray:
         return self._batch.bind(field)[:, self.model.site(name).id]
 
+    def sensor_history(self, name: str) -> np.ndarray:
+        """A sensor's live `(num_envs, substeps, k)` readings in the last step, or else zeros."""
+        if self._history is None:
+            self._history = np.zeros((self.num_envs, self._substeps, self.model.nsensordata))
+        sensor = self.model.sensor(name)
+        return self._history[:, :, sensor.adr[0] : sensor.adr[0] + sensor.dim[0]]
+
     def controls(self, names: Iterable[str]) -> np.ndarray:
         """The live controls of these actuators, a column each."""
         ids = [self.model.actuator(name).id for name in names]
@@ -134,10 +142,10 @@ class Physics:
         batch = self._batch
         diverged = np.zeros(self.num_envs, bool)
         if self.after_substep is None:
-            self._advance(ids, self._substeps, diverged)
+            self._advance(ids, 0, self._substeps, diverged)
         else:
-            for _ in range(self._substeps):
-                self._advance(ids, 1, diverged)
+            for substep in range(self._substeps):
+                self._advance(ids, substep, 1, diverged)
                 self.after_substep()
         if not (np.count_nonzero(batch.warning) or np.count_nonzero(diverged)):
             self._last_sound_state[:] = batch.state
@@ -146,15 +154,31 @@ class Physics:
         batch.warning[:] = 0
         batch.state[diverged] = self._last_sound_state[diverged]
         self._last_sound_state[:] = batch.state
-        batch.forward(diverged)
+        self.refresh(np.flatnonzero(diverged))
         return diverged
 
-    def _advance(self, ids: np.ndarray | None, substeps: int, diverged: np.ndarray) -> None:
+    def _advance(
+        self, ids: np.ndarray | None, first: int, count: int, diverged: np.ndarray
+    ) -> None:
         try:
             with profiler_off:
-                self._batch.step(ids, substeps, _POSES_AND_VELOCITIES)
+                if self._history is None:
+                    self._batch.step(ids, count, _POSES_AND_VELOCITIES)
+                else:
+                    self._advance_and_record(ids, self._history[:, first : first + count])
         except SimulationError as error:
             diverged[error.ids] = True
+
+    def _advance_and_record(self, ids: np.ndarray | None, history: np.ndarray) -> None:
+        """Only `step` leaves both poses and forces current, so it takes the last substep."""
+        batch = self._batch
+        rows = _ALL if ids is None else ids
+        if earlier := history.shape[1] - 1:
+            history[rows, :-1] = batch.rollout(earlier, record=["sensordata"], ids=ids)[
+                "sensordata"
+            ]
+        batch.step(ids, 1, _POSES_AND_VELOCITIES)
+        history[rows, -1] = batch.sensordata[rows]
 
     def reset(self, ids: np.ndarray) -> None:
         """Put `ids` at the model's keyframe. Write their start states, then call `refresh`."""
@@ -164,6 +188,8 @@ class Physics:
         """Bring the outputs of `ids` up to date after their state was written."""
         self._batch.forward(None if ids is _ALL else ids)
         self._last_sound_state[ids] = self._batch.state[ids]
+        if self._history is not None:
+            self._history[ids] = 0
 
     def get_state(self, ids: Ids = _ALL) -> np.ndarray:
         """A copy of everything that the next step depends on, one row per env."""

@@ -147,9 +147,7 @@ def restore(part: Any, state: Any) -> Any:
         part.clear()
         part.update(items)
     else:
-        members = (
-            list(map(restore, part, state, strict=True)) if len(part) == len(state) else state
-        )
+        members = list(map(restore, part, state, strict=True)) if len(part) == len(state) else state
         part.clear()
         part.extend(members)
     return part
