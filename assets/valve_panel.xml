@@ -7,7 +7,7 @@
   </default>
 
   <asset>
-    <material name="panel_paint" rgba="0.74 0.8 0.84 1" specular="0.15"/>
+    <material name="panel_paint" rgba="0.62 0.7 0.76 1" specular="0.15" emission="0.3"/>
     <material name="dark_steel" rgba="0.27 0.29 0.33 1" specular="0.5"/>
   </asset>
 

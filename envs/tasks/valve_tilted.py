@@ -56,10 +56,11 @@ class ValveTilted(Valve):
     varied_fields = ("geom_contype", "geom_conaffinity", "jnt_range")
     start_entries = (*Valve.start_entries, "valve_tilt", "valve_axis", "handle_kind")
     units = Valve.units | {"grip_offset": "m", "stem_offset": "m", "stem_direction": "rad"}
-    views = {
-        "front": ((0.95, -0.42, 1.3), (1.3, 0.75, 0.8)),
-        "top": ((1.3, 0.74, 2.1), (1.3, 0.75, 0.6)),
-        "head": ((0.85, 0.3, 1.3), (1.43, 0.75, 0.74)),
+    views = {  # from the robot's left, since Fetch's elbow is out to its right
+        "front": ((0.82, 1.66, 1.25), (1.34, 0.72, 0.86)),
+        "side": ((0.77, 2.13, 0.98), (1.12, 0.7, 0.76)),
+        "top": ((1.32, 1.24, 1.81), (1.32, 0.7, 0.83)),
+        "head": ((0.53, 1.63, 1.34), (1.43, 0.83, 0.81)),
     }
 
     def __post_init__(self) -> None:
