@@ -18,7 +18,7 @@
   </default>
 
   <asset>
-    <material name="white" rgba="0.96 0.96 0.95 1" specular="0.4"/>
+    <material name="white" rgba="0.9 0.9 0.89 1" specular="0.4" emission="0.15"/>
     <material name="black" rgba="0.2 0.21 0.23 1" specular="0.3"/>
     <mesh name="link0" file="visual/link0.stl"/>
     <mesh name="link0_hull" file="collision/link0.stl"/>

@@ -57,8 +57,8 @@ class ValveTilted(Valve):
     start_entries = (*Valve.start_entries, "valve_tilt", "valve_axis", "handle_kind")
     units = Valve.units | {"grip_offset": "m", "stem_offset": "m", "stem_direction": "rad"}
     views = {  # from the robot's left, since Fetch's elbow is out to its right
-        "front": ((0.82, 1.66, 1.25), (1.34, 0.72, 0.86)),
-        "side": ((0.77, 2.13, 0.98), (1.12, 0.7, 0.76)),
+        "front": ((0.82, 1.76, 1.4), (1.34, 0.72, 0.81)),
+        "side": ((0.8, 2.35, 1.05), (1.17, 0.7, 0.74)),
         "top": ((1.32, 1.24, 1.81), (1.32, 0.7, 0.83)),
         "head": ((0.53, 1.63, 1.34), (1.43, 0.83, 0.81)),
     }
