@@ -23,7 +23,7 @@ from typing import NamedTuple
 import gymnasium
 
 from rlmanip.envs.control.choice import MOTOR_CONTROLLERS
-from simulation import rate
+from step_rate import rate
 from tables import print_table
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 import rlmanip
 from rlmanip import wrappers
+from step_rate import rate
 from stock import TASKS, make_stock
 from tables import print_table
 
@@ -42,25 +43,6 @@ def ours(task: str, num_envs: int | None = None, threads: int = 1, **arguments: 
 
 def pool(task: str, num_envs: int, threads: int) -> Any:
     return envpool.make_gymnasium(f"Fetch{task}-v4", num_envs=num_envs, num_threads=threads)
-
-
-def rate(env: Any, policy: Callable[[Any], np.ndarray] | None = None, seconds: float = 1) -> float:
-    """Transitions per second over whole episodes. Resets are timed; choosing actions is not."""
-    count = getattr(env, "num_envs", None)
-    size = env.action_space.shape[-1]
-    rng, spent, steps = np.random.default_rng(0), 0.0, 0
-    while spent < seconds:
-        random_actions = rng.uniform(-1, 1, (50, count, size) if count else (50, size))
-        start = time.perf_counter()
-        observation, _ = env.reset()
-        spent += time.perf_counter() - start
-        for action in random_actions:
-            action = policy(observation) if policy else action
-            start = time.perf_counter()
-            observation = env.step(action)[0]
-            spent += time.perf_counter() - start
-        steps += 50 * (count or 1)
-    return steps / spent
 
 
 def compared(peer: float, *own: float) -> list[str]:

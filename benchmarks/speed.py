@@ -5,36 +5,20 @@ python benchmarks/speed.py [--threads 2] [--only peers replay ...] [--peer-pytho
 `--peer-python` is an interpreter that has panda-gym and robosuite: see motors.py.
 """
 
+import importlib
 import shutil
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
 import tyro
 
-import commands
-import learners
-import motors
-import simulation
-
-SECTIONS: dict[str, Callable[[int], None]] = {
-    section.__name__: section
-    for section in (
-        simulation.peers,
-        simulation.sizes,
-        simulation.overheads,
-        simulation.set_up,
-        simulation.wrapped,
-        simulation.pixels,
-        motors.motors,
-        learners.replay,
-        learners.clients,
-        learners.neural,
-        learners.tabular,
-        learners.planners,
-        commands.commands,
-    )
+MODULES = {  # each is imported only if asked for, since each needs other libraries
+    "simulation": ("peers", "sizes", "overheads", "set_up", "wrapped", "pixels"),
+    "motors": ("motors",),
+    "learners": ("replay", "clients", "neural", "tabular", "planners"),
+    "commands": ("commands",),
 }
+SECTIONS = {section: module for module, sections in MODULES.items() for section in sections}
 
 
 def main(threads: int = 2, only: tuple[str, ...] = (), peer_python: Path | None = None) -> None:
@@ -45,11 +29,12 @@ def main(threads: int = 2, only: tuple[str, ...] = (), peer_python: Path | None 
         sys.exit("--peer-python is for the section 'motors'")
     if peer_python and not shutil.which(peer_python):
         sys.exit(f"--peer-python must be a program, and {peer_python} is none")
-    for name in names:
+    sections = {name: getattr(importlib.import_module(SECTIONS[name]), name) for name in names}
+    for name, section in sections.items():
         if name == "motors":
-            motors.motors(threads, peer_python)
+            section(threads, peer_python)
         else:
-            SECTIONS[name](threads)
+            section(threads)
 
 
 if __name__ == "__main__":

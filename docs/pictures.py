@@ -1,29 +1,42 @@
-"""Makes the pictures in docs/images. The animation shows the valve policy that ships.
+"""Makes the pictures in docs/images. The animation shows the ValveTilted policies that ship.
 
-python docs/pictures.py
+python docs/pictures.py [--only stills | --only animation] [--expert]
 """
 
-import itertools
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 import gymnasium
 import numpy as np
+import tyro
 from PIL import Image
 
 import rlmanip
 from rlmanip.training.video import episode_frames
 
 IMAGES = Path(__file__).parent / "images"
+TABLETOP = ("Reach", "Push", "PickAndPlace", "Valve")
+STILLS: dict[str, dict[str, object]] = {  # each env's arguments
+    **{robot + task: {} for robot in ("Fetch", "Panda") for task in TABLETOP},
+    **{f"FetchValve{kind}": {} for kind in ("Grasped", "MultiTurn", "Randomized")},
+    "FetchSlide": {"camera_name": "top"},
+    "FetchValveTilted": {"handle": "lever", "tilt": 1.1},
+    "PandaValveTilted": {"handle": "handwheel", "tilt": 0.6},
+}
+CLIPS = (  # robot, handle, tilt in rad, seed
+    ("Fetch", "t_bar", 1.5, 4),
+    ("Panda", "lever", 0.9, 2),
+    ("Fetch", "handwheel", 0.6, 6),
+    ("Panda", "t_bar", 0.2, 4),
+)
+STEPS_AT_THE_GOAL = 6  # after which a clip ends
 
 
-def frames(task: str, policy_path: str | None, seed: int, count: int) -> list[Image.Image]:
-    camera = "top" if task == "Slide" else "front"
-    arguments = {"render_mode": "rgb_array", "camera_name": camera, "width": 480, "height": 360}
-    with gymnasium.make(f"RLManip/Fetch{task}-v0", **arguments) as env:
-        policy = rlmanip.load_policy(policy_path) if policy_path else rlmanip.expert(env)
-        return list(
-            map(Image.fromarray, itertools.islice(episode_frames(policy, env, seed), count))
-        )
+def make(name: str, **arguments: object) -> gymnasium.Env:
+    return gymnasium.make(
+        f"RLManip/{name}-v0", render_mode="rgb_array", width=480, height=360, **arguments
+    )
 
 
 def camera_views() -> Image.Image:
@@ -36,19 +49,60 @@ def camera_views() -> Image.Image:
     return Image.fromarray(np.vstack(rows).repeat(2, axis=0).repeat(2, axis=1))
 
 
-if __name__ == "__main__":
-    valves = ("Valve" + kind for kind in ("", "Grasped", "MultiTurn", "Randomized"))
-    for task in ("Reach", "Push", "Slide", "PickAndPlace", *valves):
-        frames(task, None, seed=4, count=1)[0].save(IMAGES / f"Fetch{task}.jpg", quality=88)
+def save_stills() -> None:
+    for name, arguments in STILLS.items():
+        with make(name, **arguments) as env:
+            env.reset(seed=4)
+            Image.fromarray(env.render()).save(IMAGES / f"{name}.jpg", quality=88)
     camera_views().save(IMAGES / "FetchValvePixels.png")
     with gymnasium.make("RLManip/Docking-v0", render_mode="rgb_array") as docking:
         docking.reset(seed=1)
         Image.fromarray(docking.render()).save(IMAGES / "Docking.png")
-    film = [
-        frame
-        for seed in (0, 1, 2, 3)
-        for frame in frames("Valve", "RLManip/FetchValve-v0", seed, 24)
-    ]
-    palette = film[10].quantize(255)
-    first, *rest = (frame.quantize(palette=palette, dither=Image.Dither.NONE) for frame in film)
-    first.save(IMAGES / "valve.gif", save_all=True, append_images=rest, duration=70, loop=0)
+
+
+def clip(env: gymnasium.Env, seed: int, expert: bool) -> Iterator[np.ndarray]:
+    policy = rlmanip.expert(env) if expert else rlmanip.load_policy(env.spec.id)
+    steps_at_goal = 0
+
+    def act(observation: dict[str, np.ndarray]) -> np.ndarray:
+        nonlocal steps_at_goal
+        error = abs(observation["achieved_goal"] - observation["desired_goal"]).item()
+        steps_at_goal = steps_at_goal + 1 if error < env.unwrapped.tolerance else 0
+        return policy(observation)
+
+    for frame in episode_frames(act, env, seed):
+        yield frame
+        if steps_at_goal == STEPS_AT_THE_GOAL:
+            return
+    raise SystemExit(f"{env.spec.id} does not come to rest at its goal with seed {seed}")
+
+
+def save_animation(expert: bool) -> None:
+    """In real time. With one palette for all frames, a GIF stores only the pixels that change."""
+    frames, milliseconds = [], []
+    for robot, handle, tilt, seed in CLIPS:
+        with make(f"{robot}ValveTilted", handle=handle, tilt=tilt) as env:
+            for frame in clip(env, seed, expert):
+                frames.append(frame)
+                milliseconds.append(round(1000 * env.unwrapped.dt))
+    samples = Image.fromarray(np.vstack(frames[::5]))
+    palette = samples.quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=1)  # keeps rare colours
+    first, *rest = (
+        Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
+        for frame in frames
+    )
+    first.save(
+        IMAGES / "valve.gif", save_all=True, append_images=rest, duration=milliseconds, loop=0
+    )
+
+
+def main(only: Literal["stills", "animation"] | None = None, expert: bool = False) -> None:
+    """With --expert, the scripted experts act in the animation."""
+    if only != "animation":
+        save_stills()
+    if only != "stills":
+        save_animation(expert)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

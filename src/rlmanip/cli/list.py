@@ -2,18 +2,24 @@
 
 import gymnasium
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 
 from rlmanip.analysis.tables import markdown_table
 
 
 def list_envs() -> None:
-    rows = []
-    for env_id, spec in gymnasium.registry.items():
-        if spec.namespace == "RLManip":
-            with gymnasium.make(env_id) as env:
-                shapes = map(_describe, (env.observation_space, env.action_space))
-                rows.append([env_id, *shapes, spec.max_episode_steps])
-    print(markdown_table(["Id", "Observation", "Action", "Horizon"], rows))
+    specs = [spec for spec in gymnasium.registry.values() if spec.namespace == "RLManip"]
+    specs.sort(key=lambda spec: ("task" not in spec.kwargs, spec.kwargs.get("robot", "")))
+    header = ["Id", "Observation", "Action", "Horizon", "Control", "Step, s"]
+    print(markdown_table(header, [_row(spec) for spec in specs]))
+
+
+def _row(spec: EnvSpec) -> list[object]:
+    with gymnasium.make(spec) as env:
+        shapes = map(_describe, (env.observation_space, env.action_space))
+        task = getattr(env.unwrapped, "task", None)
+        control = (task.control_mode, task.dt) if task else ("", "")
+        return [spec.id, *shapes, spec.max_episode_steps, *control]
 
 
 def _describe(space: spaces.Space) -> str:
