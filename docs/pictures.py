@@ -22,7 +22,7 @@ STILLS: dict[str, dict[str, object]] = {  # each env's arguments
     **{f"FetchValve{kind}": {} for kind in ("Grasped", "MultiTurn", "Randomized")},
     "FetchSlide": {"camera_name": "top"},
     "FetchValveTilted": {"handle": "lever", "tilt": 1.1},
-    "PandaValveTilted": {"handle": "handwheel", "tilt": 0.6},
+    "PandaValveTilted": {"handle": "handwheel", "tilt": 1.5},
 }
 CLIPS = (  # robot, handle, tilt in rad, seed
     ("Fetch", "t_bar", 1.5, 4),
@@ -77,16 +77,24 @@ def clip(env: gymnasium.Env, seed: int, expert: bool) -> Iterator[np.ndarray]:
     raise SystemExit(f"{env.spec.id} does not come to rest at its goal with seed {seed}")
 
 
+def shared_palette(frames: list[np.ndarray]) -> Image.Image:
+    """Fine shades for the large surfaces, and rare colours for the handles and the marker."""
+    samples = Image.fromarray(np.vstack(frames))
+    common = samples.quantize(127, Image.Quantize.MEDIANCUT)
+    rare = samples.quantize(128, Image.Quantize.MAXCOVERAGE)
+    common.putpalette(common.getpalette() + rare.getpalette())
+    return common
+
+
 def save_animation(expert: bool) -> None:
     """In real time. With one palette for all frames, a GIF stores only the pixels that change."""
     frames, milliseconds = [], []
     for robot, handle, tilt, seed in CLIPS:
-        with make(f"{robot}ValveTilted", handle=handle, tilt=tilt) as env:
+        with make(f"{robot}ValveTilted", handle=handle, tilt=tilt, camera_name="head") as env:
             for frame in clip(env, seed, expert):
                 frames.append(frame)
                 milliseconds.append(round(1000 * env.unwrapped.dt))
-    samples = Image.fromarray(np.vstack(frames[::5]))
-    palette = samples.quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=1)  # keeps rare colours
+    palette = shared_palette(frames[::5])
     first, *rest = (
         Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
         for frame in frames
