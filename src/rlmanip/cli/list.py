@@ -18,8 +18,8 @@ def _row(spec: EnvSpec) -> list[object]:
     with gymnasium.make(spec) as env:
         shapes = map(_describe, (env.observation_space, env.action_space))
         task = getattr(env.unwrapped, "task", None)
-        control = (task.control_mode, task.dt) if task else ("", "")
-        return [spec.id, *shapes, spec.max_episode_steps, *control]
+    control = (task.control_mode, task.dt) if task else ("", "")
+    return [spec.id, *shapes, spec.max_episode_steps, *control]
 
 
 def _describe(space: spaces.Space) -> str:
