@@ -17,7 +17,8 @@ from rlmanip.envs.task import Arrays, Task
 
 _Off = mujoco.mjtDisableBit
 _HASTE = 1.5  # over the acceleration that would reach the expert's speed only as the step ends
-_MOST_LOAD = 30.0  # N at the tool, that the expert makes up for. With more, it would press on
+_LOAD_SHARE = 0.85  # that the expert makes up for. With all of it, friction would brake nothing
+_MOST_LOAD = 35.0  # N at the tool, that it counts. With more, a blow would make it press on
 _RIDGE = 1e-4 * np.eye(6)  # m^2, which keeps that force finite at a singularity
 
 
@@ -64,7 +65,7 @@ class TorqueController(MotorController):
         torques = loads * self._mechanism.torques
         wrenches = np.linalg.solve(jacobian @ jacobian.mT + _RIDGE, jacobian @ torques[..., None])
         force = length(wrenches[:, :3, 0])[:, None]
-        return loads / np.maximum(force / _MOST_LOAD, 1)
+        return _LOAD_SHARE * loads / np.maximum(force / _MOST_LOAD, 1)
 
     @staticmethod
     def _add_actuators(spec: mujoco.MjSpec, mechanism: Mechanism) -> None:

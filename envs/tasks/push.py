@@ -40,7 +40,7 @@ class Push(Tabletop):
 
     def expert(self, state: Arrays, goal: np.ndarray) -> np.ndarray:
         if self.has_motors:
-            return push_with_motors(state, goal, self.tolerance)
+            return push_with_motors(state, goal, self.object_height, self.tolerance)
         goal_delta = (goal - state["object_position"])[:, :2]
         distance = length(goal_delta)[:, None]
         ahead = direction(goal_delta)

@@ -12,23 +12,27 @@ _BESIDE = 0.046  # m along x or y, at which they clear its sides
 _TOUCHING = 0.055  # m behind it
 _FAR_OFF = 0.1  # m, from where the fingers can rise on their way
 _HOVER, _ABOVE, _LOW = 0.06, 0.035, 0.025  # m up: to cross over, to set out, and to push
-_PALM_ROOM = 0.002  # m up, which keeps a Panda's palm off the block
+_PALM_ROOM = 0.004  # m up, which keeps a Panda's palm off the block
 
 _LEAST_BEHIND = 0.02  # m, to push
 _LANE, _LANE_SPREAD = 0.02, 0.2  # m each way of the line to the goal, and more per metre behind
 _APPROACH = 0.018  # m per step, up to the object
 _SLOWEST, _FASTEST = 0.018, 0.038  # m per step. A loaded servo gives less than it is asked for
 _HASTE = 0.2  # 1/step, times the distance that is left
-_CENTRING = 0.7  # 1/step
+_CENTRING = 0.3  # 1/step, in contact. With more, the fingers would drag the block aside
 _LEVELLING = 1.0
 _FARTHEST_X = 1.537  # m, that Fetch reaches with its fingers down
 _LEAST_ROOM = 0.05  # m, that the fingers need behind the object
 _LOYALTY = 2.0  # to the side of the object that the fingers are on, against the goal's side
 
 
-def push_with_motors(state: Arrays, goal: np.ndarray, tolerance: float) -> np.ndarray:
-    """Go round or over the block to a station behind it, push it, and back off at the goal."""
-    offset, height = state["object_offset"][:, :2], -state["object_offset"][:, 2:]
+def push_with_motors(state: Arrays, goal: np.ndarray, level: float, tolerance: float) -> np.ndarray:
+    """Go round or over the block to a station behind it, push it, and back off at the goal.
+
+    The block's centre rests at the height `level`.
+    """
+    offset = state["object_offset"][:, :2]
+    height = state["gripper_position"][:, 2:] - level - _PALM_ROOM
     goal_delta = (goal - state["object_position"])[:, :2]
     distance = length(goal_delta)[:, None]
     ahead = _reachable_heading(state, goal_delta)
@@ -39,17 +43,17 @@ def push_with_motors(state: Arrays, goal: np.ndarray, tolerance: float) -> np.nd
 
     speed = np.minimum(_SLOWEST + _HASTE * distance, _FASTEST)
     speed = np.where(behind > _TOUCHING, _APPROACH, speed)
-    push = np.hstack([speed * ahead + _CENTRING * to_line, _LEVELLING * (_PALM_ROOM - height)])
-    move = np.where(is_lined_up, push, go_round(state, -_STAND_OFF * ahead))
+    centring = np.where(behind > _TOUCHING, MOTOR_EXPERT_GAIN, _CENTRING)
+    push = np.hstack([speed * ahead + centring * to_line, -_LEVELLING * height])
+    move = np.where(is_lined_up, push, go_round(offset, height, -_STAND_OFF * ahead))
 
     crowding = np.maximum(_PASSING - length(offset), 0)[:, None]
     back_off = np.hstack([-MOTOR_EXPERT_GAIN * crowding * direction(offset), 0 * height])
     return as_command(np.where(distance > tolerance / 2, move, back_off))
 
 
-def go_round(state: Arrays, station: np.ndarray) -> np.ndarray:
+def go_round(offset: np.ndarray, height: np.ndarray, station: np.ndarray) -> np.ndarray:
     """A move towards `station`, from the object: straight if that is clear, or else over it."""
-    offset, height = state["object_offset"][:, :2], -state["object_offset"][:, 2:]
     path = offset + station
     nearest = np.clip(np.vecdot(offset, direction(path)), 0, length(path))[:, None]
     would_graze = length(nearest * direction(path) - offset)[:, None] < _PASSING
@@ -57,7 +61,7 @@ def go_round(state: Arrays, station: np.ndarray) -> np.ndarray:
     is_leaving = is_beside & (nearest == 0)
     is_blocked = would_graze & ~is_leaving
     may_move = ~is_blocked | (height > _ABOVE) | (length(offset)[:, None] > _FAR_OFF)
-    rise = is_blocked * _HOVER + _PALM_ROOM - height
+    rise = is_blocked * _HOVER - height
     return MOTOR_EXPERT_GAIN * np.hstack([may_move * path, rise])
 
 

@@ -202,9 +202,7 @@ class Valve(Task):
         move[:, :2] *= lined_up | clear
 
         gain = self.expert_gain
-        sign = np.clip(gain * to_turn / (0.5 * self.tolerance), -1, 1)  # fades when nearly there
-        against_friction = self._load(_WRIST_LEVER + lever) * sign
-        effort = np.clip(gain * to_turn / _STEP_ANGLE + against_friction, -1, 1)
+        effort = self._turning_effort(to_turn, _STEP_ANGLE, lever)
         wrist = np.where(holding, effort, gain * twist * (lined_up | clear) / _STEP_ANGLE)
         sideways = outwards[:, [1, 0, 2]] * (-1, 1, 0)
         push = (lever > 0) * holding * effort * sideways
@@ -229,6 +227,14 @@ class Valve(Task):
     @property
     def _likely_friction(self) -> float:
         return self.friction_torque
+
+    def _turning_effort(
+        self, to_turn: np.ndarray, step_angle: float, lever: float = 0.0
+    ) -> np.ndarray:
+        """The expert's wrist action, which also makes up for friction, `lever` m off the stem."""
+        stride = self.expert_gain * to_turn
+        sign = np.clip(stride / (0.5 * self.tolerance), -1, 1)  # fades when nearly there
+        return np.clip(stride / step_angle + self._load(_WRIST_LEVER + lever) * sign, -1, 1)
 
     def _load(self, lever: float) -> float:
         """The share of a full action that friction takes up, when pressed on `lever` metres."""

@@ -15,6 +15,7 @@ from rlmanip.envs.validation import check_number
 
 QUARTER = np.pi / 2
 _RIM_PIECES = 12
+_NUDGE = 0.1  # rad, by which the expert leads the wheel however near the goal is
 _LIGHT_LOAD = 0.2  # up to this, the expert needs no extra push, which can wedge its fingers
 
 
@@ -97,15 +98,17 @@ class ValveMultiTurn(Valve):
         is_over_gap = length(move_to(bearing + to_gap))[:, None] < 0.012
         is_inside = (height < 0.012) & (length(here)[:, None] < self.handle_length / 2)
         is_clear = height > 0.032
-        push = np.clip(0.8 * to_turn + 0.1 * np.sign(to_turn), -0.7, 0.7)
+        gain = self.expert_gain
+        push = np.clip(gain * 0.8 * to_turn + _NUDGE * np.sign(to_turn), -0.7, 0.7)
         push *= np.abs(to_turn) > 0.4 * self.tolerance
         tangent = sine_and_cosine(bearing) * (-1, 1)
         load = self._load(self._gap_radius)
         effort = min(load, 1) if load > _LIGHT_LOAD else 0.0
         against_friction = effort * np.sign(push) * tangent
         turning = move_to(bearing + push) + STEP_LENGTH * against_friction
-        across = np.where(is_inside, turning, move_to(bearing + to_gap) * (is_clear | is_over_gap))
-        vertical = np.where(is_inside | is_over_gap, 0, 0.05) - height
+        approach = gain * move_to(bearing + to_gap) * (is_clear | is_over_gap)
+        across = np.where(is_inside, turning, approach)
+        vertical = gain * (np.where(is_inside | is_over_gap, 0, 0.05) - height)
         move = limit_norm(across / STEP_LENGTH), np.clip(vertical / STEP_LENGTH, -1, 1)
         return np.hstack([*move, -np.ones_like(goal), np.zeros_like(goal)])
 

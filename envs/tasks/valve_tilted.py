@@ -41,6 +41,9 @@ _HINGE_DEPTH = 0.17  # m, behind the handle
 _SLIDING_SPEED = 0.5  # rad/s, at which friction has fallen from its break-away value
 _HOVER = 0.06  # m, from the handle
 _STEP_ANGLE = 0.3  # rad, that the expert expects of a full action
+_PLUNGE = 0.03  # m ahead, that it aims on its way in. A sudden start would throw the arm off line
+_PRIED = 0.012  # m, by which a stiff handle may pry the fingers apart
+_ARC = 0.225  # rad, that it carries a lever round in a step of a full turning action
 _WRIST_MARGIN = 0.3  # rad
 
 
@@ -250,13 +253,15 @@ class ValveTilted(Valve):
         is_inside = (height < 0.012) & (aside < 0.025)
         is_lined_up = (aside < np.minimum(room / 2, 0.015)) & (np.abs(twist) < 0.3)
         goes_in = is_inside | (is_lined_up & (aim_error < 0.25))
-        holds = is_inside & (room < 0.008)
+        holds = is_inside & (room < _PRIED)
 
         to_turn = goal - angle
-        turn = np.clip(to_turn / _STEP_ANGLE, -1, 1)
-        wrist = np.where(holds, turn, np.clip(twist / _STEP_ANGLE, -1, 1) * ~is_inside)
-        arc = holds * turn * 0.75 * _STEP_ANGLE * np.cross(axis, lever)
-        move = 0.7 * (offset + ~goes_in * _HOVER * axis) + arc
+        gain = self.expert_gain
+        turn = self._turning_effort(to_turn, _STEP_ANGLE)
+        wrist = np.where(holds, turn, np.clip(gain * twist / _STEP_ANGLE, -1, 1) * ~is_inside)
+        arc = holds * wrist * _ARC * np.cross(axis, lever)
+        stand_off = np.where(goes_in, np.maximum(height - _PLUNGE, 0), _HOVER)
+        move = gain * (offset + stand_off * axis) + arc
         fingers = np.where(is_inside, -1, np.clip((0.03 - room) / 0.01, -1, 1))
         return np.hstack([limit_norm(move / STEP_LENGTH), fingers, wrist, -axis])
 
