@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import json
 import os
 import runpy
@@ -17,12 +18,47 @@ from rlmanip import training
 from rlmanip.training import checkpoint
 
 ROOT = Path(__file__).parent.parent
-IDS = [env_id for env_id in gymnasium.registry if env_id.startswith("RLManip/Fetch")]
+IDS = [name for name in gymnasium.registry if name.startswith(("RLManip/Fetch", "RLManip/Panda"))]
 SPARSE_IDS = [env_id for env_id in IDS if "Dense" not in env_id]
 STATE_IDS = [env_id for env_id in SPARSE_IDS if "Pixels" not in env_id]
 PIXELS = "RLManip/FetchValvePixels-v0"
 VALVE = "RLManip/FetchValve-v0"
 MODES = ["NextStep", "SameStep", "Disabled"]
+CONTROLS = ["tool", "pose", "joint_velocity", "joint_position", "torque"]
+
+
+def register_variant(name, control):
+    """A built-in id under another control, with motors that differ from episode to episode."""
+    env_id, robot = f"Tests/{name}_{control}-v0", name[:5].lower()
+    task = gymnasium.spec(f"RLManip/Fetch{name[5:]}-v0").kwargs["task"]
+    varied = {"motor_gain": [0.9, 1.1], "joint_friction": [0, 0.01]}
+    rlmanip.register(env_id, task, robot=robot, control=control, **varied)
+    return env_id
+
+
+# With the built-in ids, these have each robot under each control.
+VARIANTS = [
+    register_variant("FetchPickAndPlace", "tool"),
+    register_variant("PandaValveTilted", "joint_velocity"),
+    register_variant("FetchPush", "joint_position"),
+    register_variant("PandaPickAndPlace", "torque"),
+    register_variant("FetchValve", "joint_velocity"),
+    register_variant("PandaValve", "joint_position"),
+    register_variant("FetchValveTilted", "torque"),
+    register_variant("PandaValvePixels", "tool"),
+]
+
+
+def has_motors(env_id):
+    return "Panda" in env_id or "Tilted" in env_id or env_id in VARIANTS
+
+
+def cases(ids, *choices, quick):
+    """Each id with all choices. Of the cases with motors, only the slice `quick` is not slow."""
+    products = list(itertools.product(ids, *choices))
+    motor_cases = [case for case in products if has_motors(case[0])]
+    slow = [case for case in motor_cases if case not in motor_cases[quick]]
+    return [pytest.param(*case, marks=[pytest.mark.slow] * (case in slow)) for case in products]
 
 
 def assert_same(first, second):

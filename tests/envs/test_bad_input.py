@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
 
-from helpers import SPARSE_IDS, VALVE, assert_same, part
+from helpers import SPARSE_IDS, VALVE, VARIANTS, assert_same, cases, part
 
 PICK = "RLManip/FetchPickAndPlace-v0"
 
@@ -185,7 +185,10 @@ def test_diverged_env_is_truncated_and_flagged_while_the_others_go_on(
     assert observation in env.observation_space
 
 
-@pytest.mark.parametrize("env_id", [env_id for env_id in SPARSE_IDS if "Grasped" not in env_id])
+FREE_STARTS = [name for name in SPARSE_IDS if "Grasped" not in name and "Tilted" not in name]
+
+
+@pytest.mark.parametrize("env_id", cases(FREE_STARTS + VARIANTS[:1], quick=np.s_[3:4]))
 def test_gripper_starts_exactly_where_asked_or_is_refused(env_id):
     env, placed = gymnasium.make(env_id), 0
     low, high = env.unwrapped.task.arm.start_bounds

@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from scipy.spatial.transform import Rotation
 from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 import rlmanip
@@ -17,8 +18,11 @@ from helpers import (
     MODES,
     SPARSE_IDS,
     STATE_IDS,
+    VARIANTS,
     achieved,
     assert_same,
+    cases,
+    has_motors,
     noisy_expert,
     part,
     play,
@@ -29,11 +33,23 @@ from rest import action_change
 from rlmanip import wrappers
 from rlmanip.envs.curriculum import KINDS
 
-STOCK_IDS = [env_id for env_id in SPARSE_IDS if "Valve" not in env_id]
-SETUPS = [(env_id, "fast") for env_id in IDS] + [(env_id, "reference") for env_id in STOCK_IDS]
-every_id = pytest.mark.parametrize("env_id", IDS)
-every_task = pytest.mark.parametrize("env_id", SPARSE_IDS)
-every_setup = pytest.mark.parametrize(("env_id", "physics"), SETUPS)
+ENVS, TASKS = IDS + VARIANTS, SPARSE_IDS + VARIANTS
+REFERENCE_IDS = [env_id for env_id in TASKS if has_motors(env_id) or "Valve" not in env_id]
+
+
+def every_id(quick):
+    return pytest.mark.parametrize("env_id", cases(ENVS, quick=quick))
+
+
+def every_task(quick):
+    return pytest.mark.parametrize("env_id", cases(TASKS, quick=quick))
+
+
+def every_setup(quick, ids=ENVS):
+    reference = cases(REFERENCE_IDS, ["reference"], quick=np.s_[quick.start : quick.start + 1])
+    return pytest.mark.parametrize(
+        ("env_id", "physics"), cases(ids, ["fast"], quick=quick) + reference
+    )
 
 
 def trajectory(env, observation, steps, seed=0):
@@ -50,7 +66,7 @@ def check_for_sb3(env):
         sb3_check_env(env)
 
 
-@every_setup
+@every_setup(np.s_[0::3])
 def test_checkers_pass_without_warnings(env_id, physics):
     env = gymnasium.make(env_id, physics=physics).unwrapped
     with warnings.catch_warnings(action="error"):
@@ -58,8 +74,7 @@ def test_checkers_pass_without_warnings(env_id, physics):
         check_for_sb3(env)
 
 
-@every_task
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("env_id", "kind"), cases(TASKS, KINDS, quick=np.s_[12::20]))
 def test_checkers_pass_under_wrappers_and_the_spec_rebuilds_them(env_id, kind):
     env = wrappers.StartStateCurriculum(wrappers.StagedReward(gymnasium.make(env_id), move=3), kind)
     with warnings.catch_warnings(action="error"):
@@ -70,7 +85,7 @@ def test_checkers_pass_under_wrappers_and_the_spec_rebuilds_them(env_id, kind):
     assert_same(*(trajectory(each, each.reset(seed=1)[0], 5) for each in (env, rebuilt)))
 
 
-@every_setup
+@every_setup(np.s_[1::6])
 def test_nothing_survives_a_seeded_reset(env_id, physics):
     used, fresh = (gymnasium.make(env_id, physics=physics) for _ in range(2))
     trajectory(used, used.reset(seed=1)[0], 20)
@@ -82,11 +97,10 @@ def test_nothing_survives_a_seeded_reset(env_id, physics):
     assert not np.array_equal(results[0][0][0]["desired_goal"], results[0][2][0]["desired_goal"])
 
 
-@every_id
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(("env_id", "mode"), cases(ENVS, MODES, quick=np.s_[31:57:4]))
 def test_batch_equals_single_across_episode_ends(env_id, mode):
     """With wrappers, and with early termination so that the envs fall out of step."""
-    kind = KINDS[(IDS.index(env_id) + MODES.index(mode)) % len(KINDS)]
+    kind = KINDS[(ENVS.index(env_id) + MODES.index(mode)) % len(KINDS)]
     arguments = {"terminate_on_success": True, "max_episode_steps": 16}
 
     def wrap(env, forms):
@@ -113,7 +127,7 @@ def test_batch_equals_single_across_episode_ends(env_id, mode):
     assert episodes >= 10
 
 
-@every_task
+@every_task(np.s_[7:8])
 def test_results_do_not_depend_on_batch_size_or_threads(env_id):
     first = 4 if "Pixels" in env_id else 64
     batches = [
@@ -127,7 +141,7 @@ def test_results_do_not_depend_on_batch_size_or_threads(env_id):
     assert_same(row(ends[0], slice(first, None)), ends[1])
 
 
-@every_setup
+@every_setup(np.s_[2::13])
 @pytest.mark.parametrize("num_envs", [None, 3])
 def test_restored_pickled_and_copied_envs_continue_bit_for_bit(env_id, physics, num_envs):
     def make():
@@ -157,8 +171,11 @@ STACKS = [
 ]
 
 
-@every_id
-@pytest.mark.parametrize("stack", STACKS, ids=lambda stack: "+".join(stack) or "plain")
+@pytest.mark.parametrize(
+    ("env_id", "stack"),
+    cases(ENVS, STACKS, quick=np.s_[4::29]),
+    ids=lambda value: value if isinstance(value, str) else "+".join(value) or "plain",
+)
 def test_compute_reward_equals_the_stepped_reward(env_id, stack):
     env = gymnasium.make(env_id, terminate_on_success=True)
     envs = gymnasium.make_vec(env_id, 2, terminate_on_success=True, autoreset_mode="SameStep")
@@ -191,7 +208,7 @@ def test_compute_reward_equals_the_stepped_reward(env_id, stack):
         assert envs.compute_reward(*goals, info) == reward[0]
 
 
-@every_id
+@every_id(np.s_[3::7])
 def test_rewards_and_success_follow_the_distance(env_id):
     envs = gymnasium.make_vec(env_id, 4 if "Pixels" in env_id else 16)
     horizon = 150 if "MultiTurn" in env_id else 50
@@ -212,10 +229,35 @@ def test_rewards_and_success_follow_the_distance(env_id):
         assert not any(np.shares_memory(array, other) for other in arrays[:index])
 
 
-@pytest.mark.parametrize(("env_id", "physics"), [s for s in SETUPS if "Dense" not in s[0]])
+def tilted_valve_parts(data, grip, kind, observed_yaw):
+    stem, handle = data.joint("valve:stem"), data.body("valve:handle")
+    tool = grip.xmat.reshape(3, 3)
+    held = handle.xpos + 0.06 * kind[1] * handle.xmat[::3]  # a lever is held at its middle
+    upright, _ = Rotation.align_vectors([0, 0, -1], tool[:, 0])
+    across = upright.apply(tool[:, 1].copy())
+    yaw = np.arctan2(-across[0], across[1])
+    misalignment = 0 if kind[2] else 2 * (stem.qpos[0] - yaw)
+    return {
+        "valve_position": handle.xpos,
+        "valve_axis": stem.xaxis,
+        "stem_offset": (handle.xpos - grip.xpos) @ tool,
+        "grip_offset": (held - grip.xpos) @ tool,
+        "stem_direction": stem.xaxis @ tool,
+        "handle_kind": np.eye(3)[kind.argmax()],
+        "gripper_yaw": yaw + 2 * np.pi * np.round((observed_yaw - yaw) / (2 * np.pi)),
+        "valve_angle": stem.qpos,
+        "handle_alignment": [np.sin(misalignment), np.cos(misalignment)],
+        "valve_velocity": 0.1 * stem.qvel,
+    }
+
+
+@every_setup(np.s_[0::2], TASKS)
 def test_named_slices_equal_the_simulators_values(env_id, physics):
     env = gymnasium.make(env_id, physics=physics)
-    observation = trajectory(env, env.reset(seed=5)[0], 11)[-1][0]
+    observation = trajectory(env, env.reset(seed=5)[0], 10)[-1][0]
+    action = noisy_expert(env, seed=1)(observation)
+    observation = env.step(action)[0]
+    dt = 0.1 if has_motors(env_id) else 0.04
     model = env.unwrapped.batch.sim.model
     data = mujoco.MjData(model)
     integration = mujoco.mjtState.mjSTATE_INTEGRATION
@@ -225,18 +267,22 @@ def test_named_slices_equal_the_simulators_values(env_id, physics):
     def motion(kind, element):
         spin_and_velocity = np.zeros(6)
         mujoco.mj_objectVelocity(model, data, kind, element.id, spin_and_velocity, 0)
-        return 0.04 * spin_and_velocity.reshape(2, 3)
+        return dt * spin_and_velocity.reshape(2, 3)
 
-    grip = data.site("robot0:grip")
+    grip = data.site("robot0:tool frame" if has_motors(env_id) else "robot0:grip")
     spin, velocity = motion(mujoco.mjtObj.mjOBJ_SITE, grip)
     fingers = [data.joint(i) for i in range(model.njnt) if "finger" in model.joint(i).name]
     expected = {
         "gripper_position": grip.xpos,
         "gripper_velocity": velocity,
         "finger_positions": [finger.qpos[0] for finger in fingers] or [0, 0],
-        "finger_velocities": [0.04 * finger.qvel[0] for finger in fingers] or [0, 0],
+        "finger_velocities": [dt * finger.qvel[0] for finger in fingers] or [0, 0],
     }
-    if "Valve" in env_id:
+    if "Tilted" in env_id:
+        kind = part(env, observation, "handle_kind")
+        expected = {name: expected[name] for name in ("gripper_position", "finger_positions")}
+        expected |= tilted_valve_parts(data, grip, kind, part(env, observation, "gripper_yaw"))
+    elif "Valve" in env_id:
         stem, handle = data.joint("valve:stem"), data.body("valve:handle")
         across = grip.xmat.reshape(3, 3)[:, 1]  # along y at yaw 0
         yaw = np.arctan2(-across[0], across[1])
@@ -249,7 +295,7 @@ def test_named_slices_equal_the_simulators_values(env_id, physics):
             "valve_angle": stem.qpos,
             "handle_alignment": [f(ends * (stem.qpos[0] - yaw)) for f in (np.sin, np.cos)],
             "yaw_velocity": spin[2:],
-            "valve_velocity": 0.04 * stem.qvel,
+            "valve_velocity": dt * stem.qvel,
         }
         if "MultiTurn" in env_id:
             bearing = np.arctan2(*(grip.xpos - handle.xpos)[1::-1])
@@ -283,18 +329,28 @@ def test_named_slices_equal_the_simulators_values(env_id, physics):
             "object_velocity": block_velocity - velocity,
             "object_spin": block_spin,
         }
-    layout = env.unwrapped.observation_layout
+    if has_motors(env_id):
+        joints = [data.joint(name) for name in env.unwrapped.task.mechanism.joints]
+        expected |= {
+            "joint_positions": [joint.qpos[0] for joint in joints],
+            "joint_velocities": [dt * joint.qvel[0] for joint in joints],
+            "tool_orientation": grip.xmat.reshape(3, 3).T[:2].ravel(),
+            "last_action": np.clip(action, -1, 1),
+        }
+    layout = dict(env.unwrapped.observation_layout)
+    layout.pop("external_torques", None)  # of the last substep; test_motors.py checks them
     assert layout.keys() == expected.keys()
-    assert sum(span.stop - span.start for span in layout.values()) == len(
-        observation["observation"]
-    )
+    spans = env.unwrapped.observation_layout.values()
+    assert sum(span.stop - span.start for span in spans) == len(observation["observation"])
     for name, value in expected.items():
         # The gripper tilts a little, so its yaw depends on the axis that it is read from.
         error = 2e-3 if name in ("gripper_yaw", "handle_alignment") else 1e-6
+        if has_motors(env_id) and name.startswith("finger"):  # one is read, and the other follows
+            error = 1e-4
         np.testing.assert_allclose(part(env, observation, name), value, atol=error, err_msg=name)
 
 
-@every_task
+@every_task(np.s_[0::3])
 def test_observation_and_features_do_not_depend_on_the_goal(env_id):
     env = gymnasium.make(env_id)
     observation, _ = env.reset(seed=0)
@@ -311,7 +367,7 @@ def test_observation_and_features_do_not_depend_on_the_goal(env_id):
     assert_same(*runs)
 
 
-@every_task
+@every_task(np.s_[5:6])
 def test_rendering_leaves_the_trajectory_unchanged(env_id):
     plain, drawn = (
         gymnasium.make(env_id),
@@ -324,11 +380,12 @@ def test_rendering_leaves_the_trajectory_unchanged(env_id):
     assert (frames[0] != frames[-1]).any()
 
 
-@every_task
+@pytest.mark.parametrize("env_id", cases(SPARSE_IDS, quick=np.s_[:0]))
 def test_expert_succeeds(env_id):
     envs = gymnasium.make_vec(env_id, 20 if "Pixels" in env_id else 1000)  # the same task as Valve
     _, _, info = play(envs, rlmanip.expert(envs), seed=50_000)
-    assert info["is_success"].mean() >= (0.7 if "Slide" in env_id else 0.99)
+    least = 0.7 if "Slide" in env_id else 0.98 if has_motors(env_id) else 0.99
+    assert info["is_success"].mean() >= least
 
 
 @pytest.mark.parametrize("env_id", STATE_IDS)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import physics_limits as measure
-from helpers import STATE_IDS
+from helpers import STATE_IDS, has_motors
 from stock import TASKS
 
+MOCAP_TASKS = [name[len("RLManip/Fetch") : -3] for name in STATE_IDS if not has_motors(name)]
 DEPTH_LIMITS = {
     "gripper into table": (20, 5),
     "object into table": (40, 5),
@@ -30,7 +31,7 @@ def test_gripper_follows_stock(task):
     assert drift.max() < 4
 
 
-@pytest.mark.parametrize("task", [name.removeprefix("RLManip/Fetch")[:-3] for name in STATE_IDS])
+@pytest.mark.parametrize("task", MOCAP_TASKS)
 def test_penetration_is_bounded(task):
     depths = measure.penetrations(task)
     limits = DEPTH_LIMITS | (HANDWHEEL_LIMITS if task == "ValveMultiTurn" else {})

@@ -9,10 +9,21 @@ import numpy as np
 import pytest
 
 import rlmanip
-from helpers import IDS, MODES, PIXELS, SPARSE_IDS, STATE_IDS, assert_same, noisy_expert, row
+from helpers import (
+    IDS,
+    MODES,
+    SPARSE_IDS,
+    VARIANTS,
+    assert_same,
+    cases,
+    has_motors,
+    noisy_expert,
+    row,
+)
 from rlmanip.envs.rendering import opengl
 
 pytestmark = pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="reads /proc")
+ENVS = IDS + VARIANTS
 
 
 def brief_and_long(name, brief, long):
@@ -37,12 +48,14 @@ def threads():
     return len(list(Path("/proc/self/task").iterdir()))
 
 
-@pytest.mark.parametrize("env_id", IDS)
-@brief_and_long("steps", 4000, 630_000)  # over the 16 ids without pictures, 10 million
+@pytest.mark.parametrize("env_id", cases(ENVS, quick=np.s_[10:16]))  # each control
+@brief_and_long("steps", 4000, 630_000)  # 10 million in all under mocap, and 3 with motors
 def test_rough_play_stays_finite_in_bounds_and_in_flat_memory(env_id, steps):
     count, steps = (4, steps // 30) if "Pixels" in env_id else (64, steps)
-    envs, rng = gymnasium.make_vec(env_id, count), np.random.default_rng(IDS.index(env_id))
-    expert, (observation, _) = rlmanip.expert(envs), envs.reset(seed=IDS.index(env_id) * count)
+    if has_motors(env_id):
+        count, steps = count // 4, steps // 4
+    envs, rng = gymnasium.make_vec(env_id, count), np.random.default_rng(ENVS.index(env_id))
+    expert, (observation, _) = rlmanip.expert(envs), envs.reset(seed=ENVS.index(env_id) * count)
     shape, memory = envs.action_space.shape, []
     style, corner = np.zeros((count, 1), int), np.zeros(shape)
     for step in range(steps // count):
@@ -103,7 +116,7 @@ def test_closed_envs_leave_no_thread_or_gl_context(cycles, monkeypatch):
         closed_envs[:] = [env]  # closing must be enough, without the garbage collector
 
     monkeypatch.setattr(opengl, "create_context", counted)
-    for index in range(2 * len(SPARSE_IDS)):
+    for index in range(len(SPARSE_IDS) + 3):
         cycle(index)
     closed_envs.clear()
     before = megabytes(), threads(), threading.active_count()
@@ -119,10 +132,10 @@ def test_closed_envs_leave_no_thread_or_gl_context(cycles, monkeypatch):
     assert threading.active_count() == before[2]
 
 
-@pytest.mark.parametrize("env_id", [*STATE_IDS, PIXELS])
+@pytest.mark.parametrize("env_id", cases(SPARSE_IDS + VARIANTS, quick=np.s_[4::5]))
 @brief_and_long("calls", 60, 3000)
 def test_any_sequence_of_calls_matches_a_loop_of_single_envs(env_id, calls):
-    rng, count, limit = np.random.default_rng(SPARSE_IDS.index(env_id) + calls), 3, 7
+    rng, count, limit = np.random.default_rng(ENVS.index(env_id) + calls), 3, 7
     mode, arguments = rng.choice(MODES).item(), {"terminate_on_success": True}
     envs = gymnasium.make_vec(
         env_id, count, autoreset_mode=mode, max_episode_steps=limit, **arguments

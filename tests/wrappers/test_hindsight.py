@@ -9,7 +9,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import rlmanip
-from helpers import MODES, STATE_IDS, VALVE, PointEnv, assert_same, noisy_expert
+from helpers import MODES, STATE_IDS, VALVE, VARIANTS, PointEnv, assert_same, cases, noisy_expert
 from rlmanip import wrappers
 from rlmanip.errors import UsageError
 from rlmanip.wrappers import HerReplayBuffer, vector
@@ -159,7 +159,7 @@ def test_idle_episodes_are_sampled_less():
     assert (batch.action[:, 0] == 0).mean() == pytest.approx(0.25 / 1.25, abs=0.01)
 
 
-@pytest.mark.parametrize("env_id", STATE_IDS)
+@pytest.mark.parametrize("env_id", cases(STATE_IDS + VARIANTS[:-1], quick=np.s_[1::4]))
 def test_relabelled_step_is_what_the_env_gives_when_that_is_its_goal(env_id):
     def make():
         return wrappers.StagedReward(gymnasium.make(env_id, terminate_on_success=True))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rlmanip
-from helpers import SPARSE_IDS, VALVE, assert_same, play
+from helpers import SPARSE_IDS, VALVE, assert_same, cases, play
 from rlmanip import wrappers
 from rlmanip.envs.curriculum import KINDS
 from rlmanip.wrappers import vector
@@ -65,8 +65,7 @@ def experts_return_without_help(env_id):
     return experts_return(gymnasium.make_vec(env_id, 200))
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("env_id", SPARSE_IDS)
+@pytest.mark.parametrize(("env_id", "kind"), cases(SPARSE_IDS, KINDS, quick=np.s_[:0]))
 def test_helped_starts_are_sound_unsolved_and_quicker_to_solve(env_id, kind, monkeypatch):
     monkeypatch.setattr(mujoco, "mjr_render", lambda *_: None)  # nothing here looks at pictures
     plain = gymnasium.make_vec(env_id, 200)
