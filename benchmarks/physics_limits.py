@@ -1,11 +1,14 @@
 """Measures how far fast physics strays: drift from stock, penetration, coasting, slipping.
 
+With the argument `motors`, it measures both robots under each control in place of "mocap".
+
 Depths are measured on the visual model, whose full meshes and collision search are independent
 of the shapes and pairs that fast physics uses.
 """
 
 import itertools
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,12 +18,16 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import rlmanip
+from rlmanip.analysis.tables import markdown_table
+from rlmanip.envs.control.choice import MOTOR_CONTROLLERS
 from rlmanip.envs.rendering.visual_model import VisualModel
 from rlmanip.envs.tasks.valve import STEM
 from stock import TASKS, make_stock
 
 HELD_STEPS = 10
 VALVES = ("Valve", "ValveGrasped", "ValveMultiTurn", "ValveRandomized")
+MOTOR_TASKS = ("Push", "PickAndPlace", "Valve", "ValveTilted")
+ROBOTS = ("fetch", "panda")
 
 
 def make(task: str, num_envs: int, **arguments: Any) -> Any:
@@ -67,16 +74,22 @@ def gripper_drift(task: str, physics: str = "fast", episodes: int = 200) -> np.n
 
 def rough_play(envs: Any, steps: int = 50) -> Iterator[dict[str, np.ndarray]]:
     """Observations as the expert leads in for 0 to 11 steps and hands over: half of the envs
-    to random actions, half to a held corner of the action cube.
+    to random actions, half to a held corner of the action cube. With motors, which have
+    momentum, half of the latter swing between opposite corners.
     """
     rng, expert = np.random.default_rng(0), rlmanip.expert(envs)
     count, size = envs.action_space.shape
     corners = np.array(list(itertools.product((-1.0, 1.0), repeat=size)))
     corners = corners[np.arange(count) // 2 % len(corners)]
     lead_in, is_random = rng.integers(12, size=(count, 1)), np.arange(count)[:, None] % 2
+    swing_steps = np.full((count, 1), steps)
+    if envs.task.has_motors:  # whose actions can have more corners than there are envs
+        corners = rng.choice((-1.0, 1.0), (count, size))
+        swing_steps[::4] = rng.integers(1, 6, swing_steps[::4].shape)
     observation, _ = envs.reset(seed=0)
     for step in range(steps):
-        rough = np.where(is_random, rng.uniform(-1, 1, (count, size)), corners)
+        swung = corners * (-1) ** (step // swing_steps)
+        rough = np.where(is_random, rng.uniform(-1, 1, (count, size)), swung)
         observation, _, _, _, info = envs.step(np.where(step < lead_in, expert(observation), rough))
         if info["diverged"].any():
             raise RuntimeError("the simulation diverged")
@@ -106,15 +119,15 @@ def penetrations(task: str, num_envs: int = 512, **arguments: Any) -> dict[str, 
 
 def _kind(geom: str) -> str:
     if geom.startswith("robot0:"):
-        if "gripper" in geom:
+        if re.search("gripper|hand|finger", geom):
             return "gripper"
-        return "robot's body" if re.search("base|torso|head|estop|laser", geom) else "arm"
+        return "robot's body" if re.search("base|torso|head|estop|laser|link0", geom) else "arm"
     return "valve" if geom.startswith("valve:") else geom.removesuffix("0")
 
 
-def objects_through_table(task: str, num_envs: int = 2048) -> int:
+def objects_through_table(task: str, num_envs: int = 2048, **arguments: Any) -> int:
     """In how many envs the whole object gets inside the table."""
-    envs = make(task, num_envs)
+    envs = make(task, num_envs, **arguments)
     data = VisualModel(envs.batch).pose(0)
     centre, half_size = data.geom("table").xpos, data.model.geom("table").size
     inside = [
