@@ -1,28 +1,26 @@
 """Measures how far fast physics strays: drift from stock, penetration, coasting, slipping.
 
-With the argument `motors`, it measures both robots under each control in place of "mocap".
-
 Depths are measured on the visual model, whose full meshes and collision search are independent
 of the shapes and pairs that fast physics uses.
 """
 
 import itertools
 import re
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium
 import mujoco
 import numpy as np
+import tyro
 from numpy.lib.stride_tricks import sliding_window_view
 
 import rlmanip
-from rlmanip.analysis.tables import markdown_table
 from rlmanip.envs.control.choice import MOTOR_CONTROLLERS
 from rlmanip.envs.rendering.visual_model import VisualModel
 from rlmanip.envs.tasks.valve import STEM
 from stock import TASKS, make_stock
+from tables import print_table
 
 HELD_STEPS = 10
 VALVES = ("Valve", "ValveGrasped", "ValveMultiTurn", "ValveRandomized")
@@ -137,9 +135,11 @@ def objects_through_table(task: str, num_envs: int = 2048, **arguments: Any) -> 
     return int(np.any(inside, axis=0).sum())
 
 
-def fingers_through_valve(num_envs: int = 256) -> int:
-    """In how many envs shut fingers, driven at the middle of the handle, come out behind it."""
-    envs = make("Valve", num_envs)
+def fingers_through_valve(num_envs: int = 256, **arguments: Any) -> int:
+    """In how many envs shut fingers, driven at the middle of the handle as fast as the control
+    can, come out behind it.
+    """
+    envs = make("Valve", num_envs, **arguments)
     start = np.random.default_rng(0).uniform((1.295, 0.6, 0.5), (1.305, 0.68, 0.53), (num_envs, 3))
     options = {"valve_position": (1.3, 0.75, 0.53), "valve_angle": 0, "gripper_position": start}
     observation, _ = envs.reset(seed=0, options=options)
@@ -147,10 +147,34 @@ def fingers_through_valve(num_envs: int = 256) -> int:
     for _ in range(30):
         offset = observation["observation"][:, envs.observation_layout["valve_offset"]]
         through |= (offset[:, 1] < 0) & (np.abs(offset[:, 0]) < 0.015) & (offset[:, 2] > -0.02)
-        action = np.tile((0.0, 1, 0, -1, 0), (num_envs, 1))
-        action[:, 0] = offset[:, 0] / 0.04
-        observation = envs.step(action)[0]
+        command = np.tile((0.0, 5, 0, -1, 0), (num_envs, 1))
+        command[:, 0] = offset[:, 0] / 0.04
+        observation = envs.step(envs.batch.controller.follow(command, envs.batch.read_state()))[0]
     return int(through.sum())
+
+
+def joint_peaks(task: str, num_envs: int = 256, **arguments: Any) -> np.ndarray:
+    """Over every substep of rough play: the torque, the speed before the robot touches anything
+    and the speed at any time, as shares of their limits, and radians past the end of a range.
+    """
+    envs = make(task, num_envs, **arguments)
+    robot, mechanism = envs.batch.robot, envs.task.mechanism
+    peaks = np.zeros(4)
+    is_free = np.ones(num_envs, bool)
+
+    def watch() -> None:
+        is_free[robot.contact_force > 0] = False
+        torque = np.abs(robot.joint_torques / mechanism.torques)
+        speed = np.abs(robot.joint_speeds / mechanism.speeds)
+        allowed = np.clip(robot.joint_positions, mechanism.chain.low, mechanism.chain.high)
+        beyond = np.abs(robot.joint_positions - allowed)
+        now = torque.max(), speed[is_free].max(initial=0), speed.max(), beyond.max()
+        np.maximum(peaks, now, out=peaks)
+
+    envs.batch.sim.after_substep = watch
+    for _ in rough_play(envs):
+        pass
+    return peaks
 
 
 def valve_coasting(num_envs: int = 256) -> float:
@@ -193,7 +217,38 @@ def idle_object_drift(task: str) -> float:
     return 1000 * float(np.linalg.norm(end - start, axis=1).max())
 
 
-def main() -> None:
+def motor_rows() -> Iterator[list[object]]:
+    for robot, control in itertools.product(ROBOTS, MOTOR_CONTROLLERS):
+        setup = {"robot": robot, "control": control}
+        peaks = np.max([joint_peaks(task, **setup) for task in MOTOR_TASKS], axis=0)
+        objects = sum(objects_through_table(task, 256, **setup) for task in MOTOR_TASKS[:2])
+        fingers = fingers_through_valve(256, **setup)
+        yield [robot, control, *(f"{peak:.2f}" for peak in peaks), objects, fingers]
+
+
+def worst_penetrations(control: str) -> dict[str, np.ndarray]:
+    worst: dict[str, np.ndarray] = {}
+    for robot, task in itertools.product(ROBOTS, MOTOR_TASKS):
+        for name, depths in penetrations(task, 256, robot=robot, control=control).items():
+            worst[name] = np.maximum(worst.get(name, 0), depths)
+    return worst
+
+
+def report_motors() -> None:
+    peaks = "Torque", "Speed, free", "Speed, hit", "Past range, rad"
+    header = "Robot", "Control", *peaks, "Objects through table", "Fingers through valve"
+    print_table("Joints and tunnelling", header, motor_rows())
+    depths = [worst_penetrations(control) for control in MOTOR_CONTROLLERS]
+    contacts = sorted(set().union(*depths))
+    for index, title in enumerate(("Peak penetration, mm", "Held penetration, mm")):
+        rows = [
+            [contact, *(f"{each.get(contact, (0, 0))[index]:.1f}" for each in depths)]
+            for contact in contacts
+        ]
+        print_table(title, ["Contact", *MOTOR_CONTROLLERS], rows)
+
+
+def report_mocap() -> None:
     for task, physics in itertools.product(TASKS, ("fast", "reference")):
         drift = gripper_drift(task, physics)
         print(f"{task}, {physics}: drift {drift.mean():.2f} mm mean, {drift.max():.2f} worst")
@@ -208,5 +263,16 @@ def main() -> None:
     print(f"Blocks kept when shaken: {blocks_kept_when_shaken()} of 48")
 
 
+def main(motors: bool = False) -> None:
+    """
+    Args:
+        motors: measure both robots under each control, in place of "mocap"
+    """
+    if motors:
+        report_motors()
+    else:
+        report_mocap()
+
+
 if __name__ == "__main__":
-    main()
+    tyro.cli(main)

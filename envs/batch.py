@@ -25,6 +25,7 @@ from rlmanip.envs.validation import check_choice, check_rows, read_options
 type Seeds = Sequence[int | None]  # one for each env that starts; None goes on with its generator
 _MOCAP_MODELS = {"fast": fast_model, "reference": reference_model}
 _STATE_KEYS = {"setup", "physics", "fields", "has_started", "goal", "generators"}
+_SETUP_OF_0_1_0 = {"control": "mocap"}  # which its states leave out
 _DEEPEST_START_OVERLAP = 0.008  # m
 
 
@@ -45,7 +46,8 @@ class EpisodeBatch:
         self.curriculum: Curriculum | None = None  # its wrapper sets it during each call
         self.has_started = False
         setup = {"task": type(task).__name__, "physics": physics, "num_envs": num_envs}
-        self.setup = _as_plain_data(setup | task.arguments)
+        in_force = {"control": task.control_mode, "control_period": task.dt}  # in place of None
+        self.setup = _as_plain_data(setup | task.arguments | in_force)
 
         self.sim.reset(self.everyone)
         if task.has_motors:  # whose keyframe has no pose
@@ -55,12 +57,7 @@ class EpisodeBatch:
         check_rows("observe", state, num_envs)
         check_rows("achieved_goal", {"the goal": task.achieved_goal(state)}, num_envs)
         self.goal = np.zeros(task.achieved_goal(state).shape, np.float32)
-        self.layout: dict[str, slice] = {}
-        end = 0
-        for name, part in state.items():
-            if name not in task.hidden:
-                self.layout[name] = slice(end, end + part.shape[1])
-                end += part.shape[1]
+        self.layout = _layout_of(state, task.hidden)
 
     def read_state(self) -> Arrays:
         """The named parts of the observation, hidden ones too."""
@@ -90,7 +87,7 @@ class EpisodeBatch:
         """Start new episodes in `ids`. With bad options, it raises and changes nothing."""
         options = {key: value for key, value in (options or {}).items() if key != "minari_autoseed"}
         self.recover_from_fork()
-        if options:
+        if options:  # first, since it may refuse them, and it takes no help from the curriculum
             self._start_as_given(ids, seeds, options)
         if self.curriculum:
             self.curriculum.record_reset(ids)
@@ -135,12 +132,7 @@ class EpisodeBatch:
         """The state must be of this task with these arguments, except for its `free_fields`."""
         if not isinstance(state, Mapping) or not state.keys() >= _STATE_KEYS:
             raise ValueError("state must be a dict that get_state() returned")
-        saved = _as_plain_data(state["setup"])
-        for name in (*free_fields, *state.get("adjusted", ())):
-            saved.pop(name, None)
-        own = {name: self.setup.get(name) for name in saved}
-        if saved != own:
-            raise ValueError(f"this state is from {saved}, not {own}")
+        self._check_setup(state["setup"], free_fields=(*free_fields, *state.get("adjusted", ())))
         self.recover_from_fork()
         self.sim.set_state(state["physics"], fields=state["fields"])
         self.goal = np.array(np.broadcast_to(state["goal"], self.goal.shape), np.float32)
@@ -148,11 +140,20 @@ class EpisodeBatch:
         for generator, position in zip(self.generators, state["generators"], strict=True):
             generator.bit_generator.state = position
 
+    def _check_setup(self, setup: Mapping[str, object], free_fields: Collection[str]) -> None:
+        saved = {
+            name: value
+            for name, value in _as_plain_data(_SETUP_OF_0_1_0 | dict(setup)).items()
+            if name not in free_fields and value != self.setup.get(name)
+        }
+        if saved:
+            own = {name: self.setup.get(name) for name in saved}
+            raise ValueError(f"this state is from {saved}, not {own}")
+
     def _simulate(self, model: mujoco.MjModel, arm: Arm) -> None:
         task = self.task
         kind = MOTOR_CONTROLLERS.get(task.control_mode)
-        self._motor_fields = variation.varied_fields(task)
-        varied = (*task.varied_fields, *self._motor_fields)
+        varied = (*task.varied_fields, *variation.varied_fields(task))
         self.sim = sim = Physics(model, len(self.everyone), self._num_threads, task.dt, varied)
         self.controller: Controller = (
             kind(task, sim) if kind else MocapController(arm, sim, task.object_body)
@@ -185,16 +186,28 @@ class EpisodeBatch:
         rng = BatchRng(generators)
         start = self._plain_start(len(ids)) | self.task.sample_start(rng, given) | given
         if not self.has_started:
-            check_rows("sample_start", start, len(ids))
-            size = len(self.goal[0])
-            if "goal" not in start or len(start["goal"].T) != size:
-                raise ValueError(f"sample_start must give a 'goal' of {size} numbers, as achieved")
-        if self._motor_fields:  # from a block of their own, which leaves the start as it would be
-            start |= self.controller.sample_robot(BatchRng(generators))
+            _check_start(start, len(ids), goal_size=self.goal.shape[1])
+        start |= self.controller.sample_robot(generators)
         if self.curriculum and not given:
             self.curriculum.place(self, ids, start, rng)
         else:
             self.place(ids, start)
+
+
+def _check_start(start: Arrays, count: int, goal_size: int) -> None:
+    check_rows("sample_start", start, count)
+    if "goal" not in start or len(start["goal"].T) != goal_size:
+        raise ValueError(f"sample_start must give a 'goal' of {goal_size} numbers, as achieved")
+
+
+def _layout_of(state: Arrays, hidden: Collection[str]) -> dict[str, slice]:
+    layout = {}
+    end = 0
+    for name, part in state.items():
+        if name not in hidden:
+            layout[name] = slice(end, end + part.shape[1])
+            end += part.shape[1]
+    return layout
 
 
 def _as_plain_data(setup: Mapping[str, object]) -> dict[str, Any]:

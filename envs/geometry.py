@@ -15,6 +15,11 @@ def length(vectors: np.ndarray) -> np.ndarray:
     return np.sqrt(np.add.reduce(vectors * vectors, axis=-1))
 
 
+def clip(values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float) -> np.ndarray:
+    """At half the overhead of `np.clip`."""
+    return np.minimum(np.maximum(values, low), high)
+
+
 def direction(vectors: np.ndarray) -> np.ndarray:
     """Unit vectors; zero stays zero."""
     return vectors / np.maximum(length(vectors), 1e-12)[..., None]

@@ -27,7 +27,8 @@ def check_number(name: str, value: object, low: float, high: float) -> None:
 def read_range(name: str, value: ArrayLike) -> tuple[float, float]:
     """The ends of a `(low, high)` pair. One number is both."""
     ends = as_floats(name, value)
-    if ends.shape not in ((), (2,)) or not ends.flat[0] <= ends.flat[-1]:
+    is_numbers = np.asarray(value).dtype.kind in "iuf"  # and not text, or True
+    if not is_numbers or ends.shape not in ((), (2,)) or not ends.flat[0] <= ends.flat[-1]:
         raise UsageError(f"{name} must be a number or a pair (low, high), not {value!r}")
     return float(ends.flat[0]), float(ends.flat[-1])
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from rlmanip.envs.robots.sensors import RobotSensors
-from rlmanip.envs.task import Arrays, BatchRng
+from rlmanip.envs.task import Arrays
 
 
 class Controller(ABC):
@@ -40,7 +40,7 @@ class Controller(ABC):
         """Entries for `info`."""
         return {}
 
-    def sample_robot(self, rng: BatchRng) -> Arrays:
+    def sample_robot(self, generators: list[np.random.Generator]) -> Arrays:
         """Entries of a start for what differs from one episode's robot to the next."""
         return {}
 

@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 
 from rlmanip.envs.control.base import Controller, out_of_reach
+from rlmanip.envs.geometry import clip
 from rlmanip.envs.robots.arm import Arm
 from rlmanip.envs.robots.fetch import stock_model as fetch
 from rlmanip.envs.robots.fetch.kinematics import arm_angles
@@ -89,7 +90,7 @@ class MocapController(Controller):
 
         if arm.turns_wrist:
             yaw = self.sensors.yaw + arm.drive.yaw_gain * action[:, 4:]
-            self._target_quat[:] = _down_at(np.minimum(np.maximum(yaw, -MOST_YAW), MOST_YAW))
+            self._target_quat[:] = _down_at(clip(yaw, -MOST_YAW, MOST_YAW))
         else:  # as in stock, which aims only part of the way back to vertical
             np.add(sim.body_quat[fetch.HAND], DOWN, out=self._target_quat)
 

@@ -6,26 +6,22 @@ from typing import ClassVar
 import mujoco
 import numpy as np
 
-from rlmanip.envs.control import motors
+from rlmanip.envs.control import motors, variation
 from rlmanip.envs.control.base import Controller, out_of_reach
-from rlmanip.envs.control.twists import ToolKinematics
-from rlmanip.envs.control.variation import MotorVariation
-from rlmanip.envs.geometry import DOWN
+from rlmanip.envs.control.twists import Posture, ToolKinematics
+from rlmanip.envs.geometry import DOWN, clip
 from rlmanip.envs.robots.description import PREFIX
 from rlmanip.envs.robots.mechanism import Mechanism
 from rlmanip.envs.robots.sensors import MotorSensors
 from rlmanip.envs.sim.physics import Ids, Physics
-from rlmanip.envs.task import Arrays, BatchRng, Task
+from rlmanip.envs.task import Arrays, Task
 
 _CREEP = 0.1  # of the top speed. Under this, the joints also resist being pushed away
 _HOLD_RATE = 5.0  # 1/s, at which they then return
 
 
 class MotorController(Controller):
-    """Velocity servos, unless a subclass adds other actuators. The fingers' action is a speed.
-
-    What it remembers from step to step is in the simulation's `userdata`, and so in saved states.
-    """
+    """Velocity servos, unless a subclass adds other actuators. The fingers' action is a speed."""
 
     units: ClassVar[dict[str, str]] = {"joint_positions": "rad", "tool_orientation": "rad"}
     sensors: MotorSensors
@@ -37,18 +33,21 @@ class MotorController(Controller):
         self._mechanism = mechanism = task.mechanism
         self.sensors = MotorSensors(task.arm, sim, task.object_body, mechanism)
         self._tool = ToolKinematics(task)
-        self.action_size = self._count_actions()
+        self.action_size = self._count_actions(task)
         self._dt = task.dt
+        self._hold_rate = min(_HOLD_RATE, 0.5 / task.dt)  # long steps would overshoot
         self._servos = self._controls("servo")
         if task.arm.moves_fingers:
             driven = [PREFIX + name for name in mechanism.gripper.driven]
             self._finger_motors = sim.controls(motors.actuator_names(driven, "motor"))
         self._gripper_joints = [sim.qpos[PREFIX + name] for name in mechanism.gripper.joints]
 
-        count = len(mechanism.joints)
-        memory = np.hsplit(sim.userdata, np.cumsum([self.action_size, count, 1, 3]))
-        self.last_action, self._anchor, self._grip_on_anchor, self._aim, rest = memory
-        self._variation = MotorVariation(task, sim, rest)
+        memory = sim.memory(self._memory_widths(task))
+        self.last_action = memory["last_action"]
+        self._aim = memory["aim"]  # of the fingers, as the episode started
+        self._anchor = memory["anchor"]  # the joint positions to which a slow arm holds
+        self._firmness = memory["firmness"]  # of that hold, from 0 to 1
+        self._variation = variation.MotorVariation(task, sim, memory)
 
         self._home = mechanism.home
         (home,) = self._solve({"gripper_position": np.array([task.home])})
@@ -68,7 +67,7 @@ class MotorController(Controller):
         else:
             motors.lock_fingers(spec, task.mechanism)
         cls._add_actuators(spec, task.mechanism)
-        spec.nuserdata = 4 * len(task.mechanism.joints) + 11  # enough for any control's memory
+        spec.nuserdata = sum(cls._memory_widths(task).values())
 
     def step(self, action: np.ndarray, ids: np.ndarray | None = None) -> np.ndarray:
         rows = slice(None) if ids is None else ids
@@ -115,15 +114,23 @@ class MotorController(Controller):
             "peak_contact_force": self.sensors.peak_contact_force,
         } | self._variation.report()
 
-    def sample_robot(self, rng: BatchRng) -> Arrays:
-        return self._variation.sample(rng)
+    def sample_robot(self, generators: list[np.random.Generator]) -> Arrays:
+        return self._variation.sample(generators)
 
     @abstractmethod
     def _drive(self, action: np.ndarray, rows: Ids) -> None:
         """Set the arm's controls in the envs `rows`."""
 
-    def _count_actions(self) -> int:
-        return len(self._mechanism.joints) + 1
+    @staticmethod
+    def _count_actions(task: Task) -> int:
+        return len(task.mechanism.joints) + 1
+
+    @classmethod
+    def _memory_widths(cls, task: Task) -> dict[str, int]:
+        """Of all that is remembered from step to step."""
+        joints = len(task.mechanism.joints)
+        own = {"last_action": cls._count_actions(task), "aim": 3, "anchor": joints, "firmness": 1}
+        return own | dict.fromkeys(variation.varied_ranges(task), joints)
 
     @staticmethod
     def _add_actuators(spec: mujoco.MjSpec, mechanism: Mechanism) -> None:
@@ -136,6 +143,10 @@ class MotorController(Controller):
     def _hold_still(self, ids: np.ndarray) -> None:
         """Set the controls of robots that have just been placed."""
 
+    def _posture(self, rows: Ids) -> Posture:
+        robot = self.sensors
+        return Posture(robot.joint_positions[rows], robot.joint_speeds[rows], robot.rotation[rows])
+
     def _steadied(self, speeds: np.ndarray, rows: Ids) -> np.ndarray:
         """Joint speeds within their limits, which also hold a slow arm up against a load.
 
@@ -143,14 +154,13 @@ class MotorController(Controller):
         """
         positions = self.sensors.joint_positions[rows]
         pace = np.abs(speeds / self._mechanism.speeds).max(axis=1, keepdims=True)
-        grip = np.maximum(1 - pace / _CREEP, 0)
-        sag = grip * self._grip_on_anchor[rows] * (self._anchor[rows] - positions)
+        firmness = np.maximum(1 - pace / _CREEP, 0)
+        sag = firmness * self._firmness[rows] * (self._anchor[rows] - positions)
         low, high = self._tool.speed_bounds(positions)
-        speeds = np.minimum(np.maximum(speeds, low), high)
+        speeds = clip(speeds, low, high)
         self._anchor[rows] = positions + sag + speeds * self._dt
-        self._grip_on_anchor[rows] = grip
-        rate = min(_HOLD_RATE, 0.5 / self._dt)
-        return np.minimum(np.maximum(speeds + rate * sag, low), high)
+        self._firmness[rows] = firmness
+        return clip(speeds + self._hold_rate * sag, low, high)
 
     def _solve(self, start: Arrays) -> np.ndarray:
         position = start["gripper_position"] - self._arm.base_offset

@@ -3,10 +3,9 @@
 import numpy as np
 
 from rlmanip.envs.control.motor_controller import MotorController
-from rlmanip.envs.control.twists import Posture
 from rlmanip.envs.geometry import limit_norm, rotate
 from rlmanip.envs.sim.physics import Ids
-from rlmanip.envs.task import Arrays
+from rlmanip.envs.task import Arrays, Task
 
 
 class PoseController(MotorController):
@@ -16,14 +15,11 @@ class PoseController(MotorController):
         local = np.hstack([rotate(rotation.mT, move), rotate(rotation.mT, spin)])
         return np.hstack([limit_norm(local / self._tool.full_twist), command[:, 3:4]])
 
-    def _count_actions(self) -> int:
+    @staticmethod
+    def _count_actions(task: Task) -> int:
         return 7
 
     def _drive(self, action: np.ndarray, rows: Ids) -> None:
-        sensors = self.sensors
-        posture = Posture(
-            sensors.joint_positions[rows], sensors.joint_speeds[rows], sensors.rotation[rows]
-        )
         twist = action[:, :6] * self._tool.full_twist
-        speeds = self._tool.joint_speeds(twist, posture, is_local=True)
+        speeds = self._tool.joint_speeds(twist, self._posture(rows), is_local=True)
         self._servos[rows] = self._steadied(speeds, rows)

@@ -31,6 +31,8 @@ class ToolKinematics:
         self._mechanism = task.mechanism
         self._dt = task.dt
         self._slowing = min(MOTOR_PERIOD / task.dt, 1)  # longer steps would overshoot
+        self._lowest = task.mechanism.chain.low + _RANGE_MARGIN
+        self._highest = task.mechanism.chain.high - _RANGE_MARGIN
         self.full_twist = np.repeat([task.arm.tool_speed, task.arm.turn_speed], 3)
 
     def posture_in(self, state: Arrays) -> Posture:
@@ -90,8 +92,7 @@ class ToolKinematics:
 
     def _room(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The speeds at which each joint would just stop within its range."""
-        chain = self._mechanism.chain
         seconds = self._dt + _BRAKING_TIME
-        low = np.minimum(chain.low + _RANGE_MARGIN - positions, 0)
-        high = np.maximum(chain.high - _RANGE_MARGIN - positions, 0)
+        low = np.minimum(self._lowest - positions, 0)
+        high = np.maximum(self._highest - positions, 0)
         return low / seconds, high / seconds

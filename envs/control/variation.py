@@ -14,15 +14,21 @@ _FIELDS = {  # of the model, that each argument changes
 
 
 def varied_fields(task: Task) -> list[str]:
-    return [field for name in _ranges(task) for field in _FIELDS[name]]
+    return [field for name in varied_ranges(task) for field in _FIELDS[name]]
+
+
+def varied_ranges(task: Task) -> dict[str, tuple[float, float]]:
+    """Of the arguments that are not at their defaults."""
+    ranges = {name: read_range(name, getattr(task, name)) for name in _FIELDS}
+    return {name: ends for name, ends in ranges.items() if set(ends) != {getattr(Task, name)}}
 
 
 class MotorVariation:
     """Each joint has its own draw. `memory` is where an env's state keeps them."""
 
-    def __init__(self, task: Task, sim: Physics, memory: np.ndarray):
+    def __init__(self, task: Task, sim: Physics, memory: Arrays):
         self._sim = sim
-        self._ranges = _ranges(task)
+        self._ranges = varied_ranges(task)
         self._torques = task.mechanism.torques
         model = sim.model
         joints = [model.joint(name).id for name in task.mechanism.joints]
@@ -30,9 +36,12 @@ class MotorVariation:
         drives_joint = model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT)
         is_its = drives_joint[:, None] & (model.actuator_trnid[:, :1] == joints)
         self._actuators, self._their_joints = is_its.nonzero()
-        self._drawn = dict(zip(_FIELDS, np.hsplit(memory[:, : 2 * len(joints)], 2), strict=True))
+        self._drawn = {name: memory[name] for name in self._ranges}
 
-    def sample(self, rng: BatchRng) -> Arrays:
+    def sample(self, generators: list[np.random.Generator]) -> Arrays:
+        if not self._ranges:
+            return {}
+        rng = BatchRng(generators)  # a block of their own, which leaves the start as it would be
         count = len(self._dofs)
         return {name: rng.uniform(*ends, count) for name, ends in self._ranges.items()}
 
@@ -50,10 +59,4 @@ class MotorVariation:
             fields["dof_frictionloss"][ids[:, None], self._dofs] = friction
 
     def report(self) -> Arrays:
-        return {name: self._drawn[name].copy() for name in self._ranges}
-
-
-def _ranges(task: Task) -> dict[str, tuple[float, float]]:
-    """Of the arguments that are not at their defaults."""
-    ranges = {name: read_range(name, getattr(task, name)) for name in _FIELDS}
-    return {name: ends for name, ends in ranges.items() if set(ends) != {getattr(Task, name)}}
+        return {name: values.copy() for name, values in self._drawn.items()}

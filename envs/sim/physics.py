@@ -75,7 +75,6 @@ class Physics:
         joints = [batch.joint(i) for i in range(model.njnt)]
         bodies = [batch.body(i) for i in range(model.nbody)]
         mocaps = {b.name: i for b, i in zip(bodies, model.body_mocapid, strict=True) if i >= 0}
-        self.userdata = batch.userdata
         self.all_qpos, self.all_qvel = batch.qpos, batch.qvel
         self.ctrl = {model.actuator(i).name: batch.actuator(i).ctrl for i in range(model.nactuator)}
         self.qpos = {joint.name: joint.qpos for joint in joints}
@@ -120,6 +119,11 @@ class Physics:
         """The live controls of these actuators, a column each."""
         ids = [self.model.actuator(name).id for name in names]
         return _columns(self._batch.ctrl, self.model.actuator_ctrladr[ids].tolist())
+
+    def memory(self, widths: Mapping[str, int]) -> dict[str, np.ndarray]:
+        """Live arrays in the model's `userdata`, which resets clear and saved states hold."""
+        ends = np.cumsum(list(widths.values()))
+        return dict(zip(widths, np.hsplit(self._batch.userdata, ends[:-1]), strict=True))
 
     def place(self, name: str, ids: np.ndarray, rows: np.ndarray) -> None:
         """Set the position of a joint, a free body or a mocap body, or an actuator's control.
