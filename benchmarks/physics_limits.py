@@ -17,8 +17,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 import rlmanip
 from rlmanip.envs.control.choice import MOTOR_CONTROLLERS
+from rlmanip.envs.geometry import rotate
 from rlmanip.envs.rendering.visual_model import VisualModel
-from rlmanip.envs.tasks.valve import STEM
+from rlmanip.envs.tasks.valve import HANDLE, STEM
 from stock import TASKS, make_stock
 from tables import print_table
 
@@ -137,33 +138,40 @@ def objects_through_table(task: str, num_envs: int = 2048, **arguments: Any) -> 
 
 def fingers_through_valve(num_envs: int = 256, **arguments: Any) -> int:
     """In how many envs shut fingers, driven at the middle of the handle as fast as the control
-    can, come out behind it.
+    can, cross it. A strong arm may instead turn the handle and slip round its end.
     """
     envs = make("Valve", num_envs, **arguments)
     start = np.random.default_rng(0).uniform((1.295, 0.6, 0.5), (1.305, 0.68, 0.53), (num_envs, 3))
     options = {"valve_position": (1.3, 0.75, 0.53), "valve_angle": 0, "gripper_position": start}
-    observation, _ = envs.reset(seed=0, options=options)
-    through = np.zeros(num_envs, bool)
+    envs.reset(seed=0, options=options)
+    batch = envs.batch
+    handle_axes = batch.sim.body_matrix[HANDLE].reshape(-1, 3, 3)
+    path = []  # of the grip point, in the handle's frame
+    batch.sim.after_substep = lambda: path.append(
+        rotate(handle_axes.mT, -batch.robot.object_offset)
+    )
     for _ in range(30):
-        offset = observation["observation"][:, envs.observation_layout["valve_offset"]]
-        through |= (offset[:, 1] < 0) & (np.abs(offset[:, 0]) < 0.015) & (offset[:, 2] > -0.02)
         command = np.tile((0.0, 5, 0, -1, 0), (num_envs, 1))
-        command[:, 0] = offset[:, 0] / 0.04
-        observation = envs.step(envs.batch.controller.follow(command, envs.batch.read_state()))[0]
-    return int(through.sum())
+        command[:, 0] = batch.robot.object_offset[:, 0] / 0.04
+        envs.step(batch.controller.follow(command, batch.read_state()))
+    along, across, above = np.transpose(path, (2, 0, 1))
+    is_at_the_handle = (np.abs(along) < 0.05) & (above < 0.02) & (above > -0.05)
+    crosses = np.diff(np.sign(across), axis=0) != 0
+    return int((crosses & is_at_the_handle[1:]).any(axis=0).sum())
 
 
 def joint_peaks(task: str, num_envs: int = 256, **arguments: Any) -> np.ndarray:
-    """Over every substep of rough play: the torque, the speed before the robot touches anything
+    """Over every substep of rough play: the torque, the speed before the arm hits anything
     and the speed at any time, as shares of their limits, and radians past the end of a range.
     """
     envs = make(task, num_envs, **arguments)
     robot, mechanism = envs.batch.robot, envs.task.mechanism
+    loads = envs.batch.sim.joint_output("qfrc_constraint", mechanism.joints)
     peaks = np.zeros(4)
     is_free = np.ones(num_envs, bool)
 
     def watch() -> None:
-        is_free[robot.contact_force > 0] = False
+        is_free[loads.any(axis=1)] = False
         torque = np.abs(robot.joint_torques / mechanism.torques)
         speed = np.abs(robot.joint_speeds / mechanism.speeds)
         allowed = np.clip(robot.joint_positions, mechanism.chain.low, mechanism.chain.high)

@@ -23,8 +23,17 @@ from rlmanip.envs.task_loading import load_task
 from rlmanip.envs.validation import read_rows
 from rlmanip.registration import DEFAULT_TIME_LIMIT
 
-_STEPS_PER_SECOND = round(1 / MOCAP_PERIOD)
-METADATA: dict[str, object] = {"render_modes": list(RENDER_MODES), "render_fps": _STEPS_PER_SECOND}
+
+def _frame_rate(dt: float) -> float:
+    """An int where it can be, as some video writers need."""
+    rate = round(1 / dt, 2)
+    return int(rate) if rate.is_integer() else float(rate)
+
+
+METADATA: dict[str, object] = {
+    "render_modes": list(RENDER_MODES),
+    "render_fps": _frame_rate(MOCAP_PERIOD),
+}
 
 # Far beyond anything in reach. Gymnasium's checker warns about infinite bounds.
 _OBSERVATION_BOUND = 1e4
@@ -41,7 +50,7 @@ class TaskEnv(ArgumentAttributes):
         task_object, settings = split_arguments(load_task(task), arguments)
         batch = EpisodeBatch(task_object, settings.physics, num_envs, num_threads)
         self.observation_layout = batch.layout
-        self.metadata = self.metadata | {"render_fps": round(1 / task_object.dt)}
+        self.metadata = self.metadata | {"render_fps": _frame_rate(task_object.dt)}
         cameras = task_object.cameras
         self._cameras = CameraObserver(batch, cameras) if cameras else None
         super().__init__(batch, settings)

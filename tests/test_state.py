@@ -69,11 +69,19 @@ def vector_stack(mode):
     return gym_wrappers.vector.NormalizeReward(noisy)
 
 
+def motor_stack():
+    arguments = {"control": "joint_position", "motor_gain": (0.8, 1.2), "joint_friction": (0, 0.1)}
+    envs = gymnasium.make_vec("RLManip/PandaValveTilted-v0", 2, max_episode_steps=9, **arguments)
+    envs = vector.ActionDelay(vector.StartStateCurriculum(envs, "adaptive", 3), (0, 2))
+    return vector.SensorNoise(envs, {"m": 0.003}, {"rad": 0.02})
+
+
 MAKERS = {
     "plain": lambda: gymnasium.make(VALVE),
     "single": single_stack,
     **{mode: functools.partial(vector_stack, mode) for mode in MODES[:2]},
     "sync": lambda: vector.DelayedSensor(gymnasium.make_vec(VALVE, 2, "sync", max_episode_steps=9)),
+    "motors": motor_stack,
     "Docking": lambda: gym_wrappers.Autoreset(gymnasium.make("RLManip/Docking-v0")),
     "CartPole": lambda: gym_wrappers.Autoreset(gymnasium.make("RLManip/ThesisCartPole-v0")),
 }
@@ -186,12 +194,16 @@ FORK = """
 import os, gymnasium, numpy as np, rlmanip
 
 envs = gymnasium.make_vec("RLManip/FetchValveRandomized-v0", 8, num_threads=2, max_episode_steps=3)
+panda = gymnasium.make_vec("RLManip/PandaValve-v0", 8, num_threads=2, motor_gain=(0.5, 1.5))
 idle = gymnasium.make_vec("RLManip/FetchValve-v0", 8, num_threads=2)
 envs.reset(seed=0)
+panda.reset(seed=0)
+panda.step(np.full((8, 5), 0.02))
 is_child = not os.fork()
 if not is_child:
     assert os.wait()[1] == 0
-print(sum(envs.step(np.ones((8, 5)))[0]["observation"].sum() for _ in range(6)))
+steps = [each.step(np.full((8, 5), size)) for size in (0.02, 1) * 3 for each in (envs, panda)]
+print(sum(step[0]["observation"].sum(dtype=float) for step in steps))
 envs.close()
 """
 

@@ -10,7 +10,7 @@ from rlmanip.envs.task import Arrays
 
 
 class Controller(ABC):
-    """Turns actions between -1 and 1 into motion. An action of zeros holds the robot still."""
+    """Turns actions between -1 and 1 into motion. Zeros keep a resting robot still."""
 
     units: ClassVar[dict[str, str]] = {}  # of the parts that `observe` gives
     action_size: int

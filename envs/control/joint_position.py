@@ -1,6 +1,7 @@
 """A target for each joint's position servo, from where the joint is, and then the fingers.
 
-A full action is as far as the joint can go in a step.
+A full action is as far as the joint could go in a step at its top speed. A servo slows down as it
+nears its target, so it goes less far, and much less in short steps.
 """
 
 import mujoco

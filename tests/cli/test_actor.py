@@ -20,7 +20,7 @@ def test_dense_id_means_the_dense_env(run):
 
 
 @pytest.mark.parametrize("command", ["eval", "play", "video", "record", "export"])
-@pytest.mark.parametrize("place", ["env_id", "task"])
+@pytest.mark.parametrize("place", ["env_id", "task", "robot"])
 def test_module_that_a_file_names_is_imported_only_once_it_is_typed(
     command, place, run, tmp_path, monkeypatch
 ):
@@ -30,16 +30,16 @@ def test_module_that_a_file_names_is_imported_only_once_it_is_typed(
     (tmp_path / f"{module}.py").write_text(source)
     policy = rlmanip.load_policy(VALVE)
     policy.env_kwargs = {"friction_torque": 1000}
-    if place == "task":
-        policy.env_kwargs["task"] = f"{module}:Valve"
-    else:
+    if place == "env_id":
         policy.env_id = f"{module}:{VALVE}"
+    else:
+        policy.env_kwargs[place] = f"{module}:Valve"
     policy.save(tmp_path / "policy.safetensors")
     line = "export ." if command == "export" else f"{command} . --episodes 2"
     with pytest.raises(SystemExit, match=f"run: rlmanip {line} --env") as stop:
         run(line)
     assert not (tmp_path / "ran").exists()
-    if command == "eval":
+    if command == "eval" and place != "robot":  # for which this policy was not made
         assert "(0 of 2;" in run(stop.value.code.partition("run: rlmanip ")[2])
 
 

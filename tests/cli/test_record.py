@@ -33,7 +33,14 @@ def test_recorded_steps_replay_in_the_plain_env(run):
         assert info["is_success"]
 
 
-@pytest.mark.parametrize("source", [VALVE, "RLManip/FetchValvePixels-v0 --expert"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        VALVE,
+        "RLManip/FetchValvePixels-v0 --expert",
+        "RLManip/PandaValveTilted-v0 --expert --env-kwargs control=torque motor_gain=[0.8,1.2]",
+    ],
+)
 def test_recorded_minari_data_set_replays(source, run, tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
     line = f"record {source} --episodes 2 --minari valve/demo-v0 --env-kwargs damping=0.3"

@@ -229,13 +229,17 @@ def test_rewards_and_success_follow_the_distance(env_id):
         assert not any(np.shares_memory(array, other) for other in arrays[:index])
 
 
+def yaw_once_upright(tool):
+    upright, _ = Rotation.align_vectors([0, 0, -1], tool[:, 0])
+    across = upright.apply(tool[:, 1].copy())  # along y at yaw 0
+    return np.arctan2(-across[0], across[1])
+
+
 def tilted_valve_parts(data, grip, kind, observed_yaw):
     stem, handle = data.joint("valve:stem"), data.body("valve:handle")
     tool = grip.xmat.reshape(3, 3)
     held = handle.xpos + 0.06 * kind[1] * handle.xmat[::3]  # a lever is held at its middle
-    upright, _ = Rotation.align_vectors([0, 0, -1], tool[:, 0])
-    across = upright.apply(tool[:, 1].copy())
-    yaw = np.arctan2(-across[0], across[1])
+    yaw = yaw_once_upright(tool)
     misalignment = 0 if kind[2] else 2 * (stem.qpos[0] - yaw)
     return {
         "valve_position": handle.xpos,
@@ -284,8 +288,7 @@ def test_named_slices_equal_the_simulators_values(env_id, physics):
         expected |= tilted_valve_parts(data, grip, kind, part(env, observation, "gripper_yaw"))
     elif "Valve" in env_id:
         stem, handle = data.joint("valve:stem"), data.body("valve:handle")
-        across = grip.xmat.reshape(3, 3)[:, 1]  # along y at yaw 0
-        yaw = np.arctan2(-across[0], across[1])
+        yaw = yaw_once_upright(grip.xmat.reshape(3, 3))
         turns = np.round((part(env, observation, "gripper_yaw") - yaw) / (2 * np.pi))
         ends = 4 if "MultiTurn" in env_id else 2
         expected |= {
@@ -343,10 +346,11 @@ def test_named_slices_equal_the_simulators_values(env_id, physics):
     spans = env.unwrapped.observation_layout.values()
     assert sum(span.stop - span.start for span in spans) == len(observation["observation"])
     for name, value in expected.items():
-        # The gripper tilts a little, so its yaw depends on the axis that it is read from.
-        error = 2e-3 if name in ("gripper_yaw", "handle_alignment") else 1e-6
+        error = 1e-6
         if has_motors(env_id) and name.startswith("finger"):  # one is read, and the other follows
             error = 1e-4
+            if name == "finger_positions":  # which are read within their travel
+                value = np.clip(value, 0, 0.04 if "Panda" in env_id else 0.05)
         np.testing.assert_allclose(part(env, observation, name), value, atol=error, err_msg=name)
 
 

@@ -338,15 +338,15 @@ def test_links_collide_with_the_table_the_scene_and_the_robot(robot):
     assert others >= {"table", "valve", "robot0"}
 
 
-@pytest.mark.parametrize(("robot", "period"), [("fetch", 0.05), ("panda", 0.025), ("panda", 0.25)])
+@pytest.mark.parametrize(("robot", "period"), [("fetch", 0.05), ("panda", 0.025), ("panda", 0.4)])
 def test_control_period_is_the_time_that_a_step_takes(robot, period):
     envs = make(robot, "tool", control_period=period)
     envs.reset(seed=0, options=IN_THE_AIR)
-    before, after = (hold(envs, [0, 0.25, 0, 0], round(0.5 / period))[0] for _ in range(2))
+    before, after = (hold(envs, [0, 0.25, 0, 0], round(0.4 / period))[0] for _ in range(2))
     moved = part(envs, after, "gripper_position") - part(envs, before, "gripper_position")
-    np.testing.assert_allclose(moved[:, 1], 0.05, rtol=0.03)
+    np.testing.assert_allclose(moved[:, 1], 0.04, rtol=0.03)
     np.testing.assert_allclose(part(envs, after, "gripper_velocity")[:, 1], 0.1 * period, rtol=0.05)
-    assert next(in_mujoco(envs))[1].time == pytest.approx(1)
+    assert next(in_mujoco(envs))[1].time == pytest.approx(0.8)
     assert envs.dt == period == 1 / envs.metadata["render_fps"]
 
 

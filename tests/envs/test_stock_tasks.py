@@ -66,7 +66,10 @@ def side_by_side(task, physics, seed, steps):
             env.step(action),
             stock.step(action.astype(float)),
         )
-        yield np.append(ours["observation"], own_reward), np.append(theirs["observation"], reward)
+        yield (
+            np.array([*ours["observation"], own_reward]),
+            np.array([*theirs["observation"], reward]),
+        )
 
 
 @pytest.mark.parametrize("task", ["Reach", "Push", "Slide"])

@@ -50,7 +50,7 @@ def test_autoreset_mode_is_declared_per_instance(mode):
     assert default.metadata["autoreset_mode"] is AutoresetMode.NEXT_STEP
 
 
-def test_forked_single_envs_equal_the_batch():
+def test_single_envs_in_other_processes_equal_the_batch():
     envs, forked = gymnasium.make_vec(VALVE, 2), gymnasium.make_vec(VALVE, 2, "async")
     assert_same(*((each.reset(seed=0), each.step(np.ones((2, 5)))) for each in (envs, forked)))
     forked.close()

@@ -76,18 +76,27 @@ def test_sb3_her_needs_infos_for_a_staged_reward(make):
 
 
 @pytest.mark.parametrize(
-    "options", [None, {"goal": 1.0}, [{"goal": 1.0}, {}, {"valve_angle": 0.5}]], ids=str
+    ("env_id", "limit", "options"),
+    [
+        (VALVE, 14, None),
+        (VALVE, 14, {"goal": 1.0}),
+        (VALVE, 14, [{"goal": 1.0}, {}, {"valve_angle": 0.5}]),
+        ("RLManip/PandaValve-v0", 18, {"goal": 1.0}),
+    ],
+    ids=str,
 )
-def test_native_vec_env_acts_as_sb3s_own(options):
-    arguments = {"terminate_on_success": True, "max_episode_steps": 14}
-    ours = make_vec_env(VALVE, 3, seed=5, wrappers=[wrappers.StagedReward], **arguments)
+def test_native_vec_env_acts_as_sb3s_own(env_id, limit, options):
+    arguments = {"terminate_on_success": True, "max_episode_steps": limit}
+    ours = make_vec_env(env_id, 3, seed=5, wrappers=[wrappers.StagedReward], **arguments)
     theirs = vec_env.VecMonitor(
-        vec_env.DummyVecEnv([lambda: wrappers.StagedReward(gymnasium.make(VALVE, **arguments))] * 3)
+        vec_env.DummyVecEnv(
+            [lambda: wrappers.StagedReward(gymnasium.make(env_id, **arguments))] * 3
+        )
     )
     theirs.seed(5)
     ours.set_options(options)
     theirs.set_options(options)
-    observation, policy, endings = ours.reset(), noisy_expert(VALVE, noise=0.1), set()
+    observation, policy, endings = ours.reset(), noisy_expert(env_id, noise=0.1), set()
     assert_same(observation, dict(theirs.reset()))
     for _ in range(60):
         action = policy(observation)
@@ -96,7 +105,7 @@ def test_native_vec_env_acts_as_sb3s_own(options):
             if info.get("episode", {}).pop("t", None) is not None:
                 endings.add(info["TimeLimit.truncated"])
         assert_same((observation, *rest), (dict(expected[0]), *expected[1:]))
-        assert ours.unwrapped.reset_infos == theirs.unwrapped.reset_infos
+        np.testing.assert_equal(ours.unwrapped.reset_infos, theirs.unwrapped.reset_infos)
     assert endings == {True, False}
 
 

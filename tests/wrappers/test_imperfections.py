@@ -1,7 +1,9 @@
 """`ActionDelay` and `SensorNoise`."""
 
 import functools
+import itertools
 import pickle
+import re
 from dataclasses import dataclass
 
 import gymnasium
@@ -92,6 +94,31 @@ def test_env_gets_this_episodes_earlier_action_and_the_agent_sees_the_last_sent(
             assert observation[2:4].tolist() == action.clip(-1, 1).tolist()
             assert info["action_delay"] == steps
     assert seen == set(range(np.min(delay), np.max(delay) + 1))
+
+
+@pytest.mark.parametrize(
+    ("env_id", "control"),
+    [("RLManip/PandaValveTilted-v0", "pose"), ("RLManip/FetchPickAndPlace-v0", "torque")],
+)
+def test_motors_get_late_actions_and_their_positions_and_angles_get_noise(env_id, control):
+    plain, envs = (gymnasium.make_vec(env_id, 40, control=control) for _ in range(2))
+    envs = vector.SensorNoise(vector.ActionDelay(envs, 1), {"m": 0.003, "rad": 0.02})
+    plain.reset(seed=0)
+    envs.reset(seed=0)
+    actions = np.random.default_rng(0).uniform(-1, 1, (6, *plain.action_space.shape))
+    errors = []
+    for late, action in itertools.pairwise([0 * actions[0], *actions]):
+        true, *_, true_info = plain.step(late)
+        seen, *_, info = envs.step(action)
+        assert_same(info["joint_torques"], true_info["joint_torques"])
+        np.testing.assert_allclose(part(envs, seen, "last_action"), action, atol=1e-6)
+        errors.append(seen["observation"] - true["observation"])
+    for name, span in plain.observation_layout.items():
+        is_length = re.search("(?<!joint)_positions?$|offset", name)
+        is_angle = re.search("joint_pos|tion$|axis|yaw|angle|alignment", name)
+        if name != "last_action":
+            deviation = 0.003 if is_length else 0.02 if is_angle else 0
+            assert np.std(np.array(errors)[..., span]) == pytest.approx(deviation, rel=0.15), name
 
 
 def test_neutral_action_lies_in_the_space():
