@@ -228,7 +228,7 @@ def idle_object_drift(task: str) -> float:
 def motor_rows() -> Iterator[list[object]]:
     for robot, control in itertools.product(ROBOTS, MOTOR_CONTROLLERS):
         setup = {"robot": robot, "control": control}
-        peaks = np.max([joint_peaks(task, **setup) for task in MOTOR_TASKS], axis=0)
+        peaks = np.max([joint_peaks(task, 256, **setup) for task in MOTOR_TASKS], axis=0)
         objects = sum(objects_through_table(task, 256, **setup) for task in MOTOR_TASKS[:2])
         fingers = fingers_through_valve(256, **setup)
         yield [robot, control, *(f"{peak:.2f}" for peak in peaks), objects, fingers]

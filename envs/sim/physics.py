@@ -164,25 +164,19 @@ class Physics:
     def _advance(
         self, ids: np.ndarray | None, first: int, count: int, diverged: np.ndarray
     ) -> None:
-        try:
-            with profiler_off:
-                if self._history is None:
-                    self._batch.step(ids, count, _POSES_AND_VELOCITIES)
-                else:
-                    self._advance_and_record(ids, self._history[:, first : first + count])
-        except SimulationError as error:
-            diverged[error.ids] = True
-
-    def _advance_and_record(self, ids: np.ndarray | None, history: np.ndarray) -> None:
-        """Only `step` leaves both poses and forces current, so it takes the last substep."""
         batch = self._batch
+        if self._history is None:
+            _attempt(lambda: batch.step(ids, count, _POSES_AND_VELOCITIES), diverged)
+            return
         rows = _ALL if ids is None else ids
-        if earlier := history.shape[1] - 1:
-            history[rows, :-1] = batch.rollout(earlier, record=["sensordata"], ids=ids)[
-                "sensordata"
-            ]
-        batch.step(ids, 1, _POSES_AND_VELOCITIES)
-        history[rows, -1] = batch.sensordata[rows]
+        last = first + count - 1
+        if count > 1:
+            out = {"sensordata": np.empty(self._history[rows, first:last].shape)}
+            _attempt(lambda: batch.rollout(count - 1, record=[*out], ids=ids, out=out), diverged)
+            self._history[rows, first:last] = out["sensordata"]
+        # Only `step` leaves both poses and forces current, so it takes the last substep.
+        _attempt(lambda: batch.step(ids, 1, _POSES_AND_VELOCITIES), diverged)
+        self._history[rows, last] = batch.sensordata[rows]
 
     def reset(self, ids: np.ndarray) -> None:
         """Put `ids` at the model's keyframe. Write their start states, then call `refresh`."""
@@ -220,6 +214,15 @@ class Physics:
             mujoco.mj_collision(model, data)
             for (first, second), gap in zip(data.contact.geom, data.contact.dist, strict=True):
                 yield self.model.geom(first).name, self.model.geom(second).name, -float(gap)
+
+
+def _attempt(advance: Callable[[], object], diverged: np.ndarray) -> None:
+    """Mark the simulations in which MuJoCo raises an error. It finishes the others."""
+    try:
+        with profiler_off:
+            advance()
+    except SimulationError as error:
+        diverged[error.ids] = True
 
 
 def _columns(array: np.ndarray, indices: list[int]) -> np.ndarray:

@@ -5,6 +5,7 @@ import json
 import gymnasium
 import numpy as np
 import pytest
+from mujoco.batch import Batch, SimulationError
 
 import rlmanip
 from helpers import VALVE, assert_same, part
@@ -125,12 +126,32 @@ def test_state_without_the_newer_arguments_is_of_mocap():
         gymnasium.make(VALVE, control="tool").unwrapped.set_state(state)
 
 
-def test_diverged_env_goes_back_to_its_last_sound_state():
-    envs = gymnasium.make_vec(PANDA, 2, control="torque", motor_gain=(0.8, 1.2))
+@pytest.mark.parametrize("poison", [np.nan, 1e30])
+def test_diverged_env_goes_back_to_its_last_sound_state_while_the_others_go_on(poison):
+    envs, twin = (
+        gymnasium.make_vec(PANDA, 2, control="torque", motor_gain=(0.8, 1.2)) for _ in range(2)
+    )
+    rollout(twin)
     _, (before, *_, info_before) = rollout(envs)
-    envs.batch.sim.all_qvel[1] = np.nan
+    envs.batch.sim.all_qvel[1] = poison
     observation, _, _, truncated, info = envs.step(np.ones((2, 8)))
     assert truncated.tolist() == info["diverged"].tolist() == [False, True]
     assert_same(*(part(envs, each, "joint_positions")[1] for each in (observation, before)))
+    assert_same(observation["observation"][0], twin.step(np.ones((2, 8)))[0]["observation"][0])
     assert_same(info["motor_gain"], info_before["motor_gain"])
     assert all(np.isfinite(values).all() for values in info.values())
+
+
+def test_error_in_one_simulation_costs_the_others_no_substep(monkeypatch):
+    envs, twin = (gymnasium.make_vec(PANDA, 2) for _ in range(2))
+    _, (expected, *_) = rollout(twin)
+    advance = Batch.rollout
+
+    def advance_and_fail(*arguments, **options):
+        advance(*arguments, **options)
+        raise SimulationError([1], "out of memory")
+
+    monkeypatch.setattr(Batch, "rollout", advance_and_fail)
+    _, (observation, *_, info) = rollout(envs)
+    assert info["diverged"].tolist() == [False, True]
+    assert_same(observation["observation"][0], expected["observation"][0])

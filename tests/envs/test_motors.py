@@ -246,6 +246,31 @@ def test_wrist_feels_what_mujocos_own_sensors_would(robot):
 
 
 @every_robot
+def test_peak_contact_force_is_the_hardest_blow_of_the_step(robot):
+    envs, pressing = make(robot, "tool"), np.zeros(6)
+    envs.reset(seed=0, options={"object_position": (1.2, 0.5, 0.425)})
+    peaks, ends = [], []
+    for _ in range(6):
+        model, data, _ = next(in_mujoco(envs))
+        _, info = hold(envs, [0, 0, -1, 0])
+        data.ctrl = next(in_mujoco(envs))[1].ctrl
+        lifts = []
+        for _ in range(10):
+            mujoco.mj_step(model, data)
+            lifts.append(0.0)
+            for index, contact in enumerate(data.contact):
+                if "robot0:" in model.geom(contact.geom1).name + model.geom(contact.geom2).name:
+                    mujoco.mj_contactForce(model, data, index, pressing)
+                    lifts[-1] += pressing[0]
+        # The lift leaves friction out, which at most equals it.
+        assert max(lifts) - 1e-6 <= info["peak_contact_force"][0] <= np.sqrt(2) * max(lifts)
+        peaks.append(info["peak_contact_force"][0])
+        ends.append(info["contact_force"][0])
+    assert max(peaks) > 1.5 * max(ends) > 0
+    assert not envs.reset()[1]["peak_contact_force"].any()
+
+
+@every_robot
 def test_fingers_have_their_speed_and_force(robot):
     envs = make(robot, "tool")
     envs.reset(seed=0, options=IN_THE_AIR)
