@@ -24,6 +24,7 @@ from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import STEP_LENGTH, Arrays, BatchRng, Bounds, Features, Varied
 from rlmanip.envs.tasks import valve_handles as handles
 from rlmanip.envs.tasks.valve import MOUNT, STEM, SUBSTEP, Valve, friction_solref
+from rlmanip.envs.tasks.valve_stand import add_stand, show_stand
 from rlmanip.envs.validation import check_choice, check_number, check_range, read_range
 from rlmanip.errors import UsageError
 
@@ -98,9 +99,7 @@ class ValveTilted(Valve):
         pointer.fromto[3] = knob.pos[0] = self.handle_length + 0.02
         panel = mujoco.MjSpec.from_file(str(assets.DIRECTORY / "valve_panel.xml"))
         valve.attach(panel, prefix="wall ", frame=valve.body("mount").add_frame())
-        post = valve.worldbody.add_body(name="post", mocap=True)
-        post.add_geom(valve.find_default("trim"), fromto=(0, 0, 0, 0, 0, -1), size=(0.022, 0, 0))
-        post.geoms[0].material = "wall dark_steel"
+        add_stand(valve)
 
     def build_scene(self, spec: mujoco.MjSpec) -> None:
         """The stem has the friction of rest. An actuator gives the excess back as it speeds up."""
@@ -214,6 +213,7 @@ class ValveTilted(Valve):
 
     def apply_randomization(self, model: mujoco.MjModel, state: Arrays) -> None:
         handles.show_handle(model, int(state["handle_kind"].argmax()))
+        show_stand(model, state["valve_position"] - _HINGE_DEPTH * state["valve_axis"])
 
     def ready_pose(self, start: Arrays) -> Arrays:
         kind, angle = start["handle_kind"], start["valve_angle"]
