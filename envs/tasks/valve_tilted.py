@@ -31,8 +31,8 @@ from rlmanip.errors import UsageError
 # Valves and grippers start on two ellipsoids about this point, each facing outwards. So a level
 # stem is higher and further away than an upright one, which gives a robot's wrist room.
 FOCUS = np.array([1.25, 0.75, 0.98])  # m
-VALVE_RADII = np.array([0.32, 0.25, 0.38])  # m
-GRIPPER_RADII = np.array([0.19, 0.14, 0.22])
+VALVE_RADII = np.array([0.32, 0.25, 0.345])  # m
+GRIPPER_RADII = np.array([0.19, 0.14, 0.185])
 VALVE_SPREAD = np.array([0.03, 0.1, 0.03])  # m, each way
 GRIPPER_SPREAD = np.array([0.03, 0.08, 0.03])
 MOST_BEARING = np.pi / 6  # rad, of a stem from facing the robot
