@@ -92,6 +92,7 @@ class Task(ABC):
     adjustable: ClassVar[tuple[str, ...]] = ("tolerance",)  # fields that may be set on a live env
     start_entries: ClassVar[tuple[str, ...]] = ()  # that name no part of the scene
     views: ClassVar[dict[str, tuple[Point, Point]]] = {}  # a camera's place, and what it looks at
+    expert_load_share: ClassVar[float] = 0.85  # of a load, that "torque"'s expert makes up for
     stock_scene: ClassVar[str] = "reach.xml"  # the gymnasium-robotics scene to build on
 
     def __post_init__(self) -> None:

@@ -17,8 +17,7 @@ from rlmanip.envs.task import Arrays, Task
 
 _Off = mujoco.mjtDisableBit
 _HASTE = 1.5  # over the acceleration that would reach the expert's speed only as the step ends
-_LOAD_SHARE = 0.85  # that the expert makes up for. With all of it, friction would brake nothing
-_MOST_LOAD = 35.0  # N at the tool, that it counts. With more, a blow would make it press on
+_MOST_LOAD = 35.0  # N at the tool, of a load that the expert counts. With more, it would press on
 _RIDGE = 1e-4 * np.eye(6)  # m^2, which keeps that force finite at a singularity
 
 
@@ -31,6 +30,7 @@ class TorqueController(MotorController):
         self._lower_brakes = self._controls("lower brake")
         self._loads = sim.joint_output("qfrc_constraint", mechanism.joints)
 
+        self._load_share = task.expert_load_share
         self._dynamics = model = copy.copy(sim.model)  # for the expert
         model.opt.disableflags |= int(_Off.mjDSBL_CONSTRAINT) | int(_Off.mjDSBL_GRAVITY)
         joints = [model.joint(name).id for name in mechanism.joints]
@@ -55,17 +55,17 @@ class TorqueController(MotorController):
             data.qacc[self._dofs] = acceleration
             mujoco.mj_inverse(self._dynamics, data)
             torques[index] = data.qfrc_inverse[self._dofs]
-        shares = torques / self._mechanism.torques - self._bearable_loads(state)
+        shares = torques / self._mechanism.torques - self._load_to_bear(state)
         return np.hstack([np.clip(shares, -1, 1), command[:, 3:4]])
 
-    def _bearable_loads(self, state: Arrays) -> np.ndarray:
-        """The external torques, scaled down where they come from a blow or a jam."""
+    def _load_to_bear(self, state: Arrays) -> np.ndarray:
+        """A share of the external torques, and less where they come from a blow or a jam."""
         loads = state["external_torques"]
         _, jacobian = self._mechanism.chain.forward(state["joint_positions"])
         torques = loads * self._mechanism.torques
         wrenches = np.linalg.solve(jacobian @ jacobian.mT + _RIDGE, jacobian @ torques[..., None])
         force = length(wrenches[:, :3, 0])[:, None]
-        return _LOAD_SHARE * loads / np.maximum(force / _MOST_LOAD, 1)
+        return self._load_share * loads / np.maximum(force / _MOST_LOAD, 1)
 
     @staticmethod
     def _add_actuators(spec: mujoco.MjSpec, mechanism: Mechanism) -> None:
