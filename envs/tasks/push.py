@@ -17,6 +17,7 @@ STAND_OFF = 0.06  # m, from the object's centre to a gripper that is about to pu
 
 class Push(Tabletop):
     stock_scene = "push.xml"
+    expert_load_share = 0.95  # or the wrist would give way, and tip the block
     stock_lift = 0.0
     stock_arm = Arm(home=(1.3628, 0.7491, 0.416), drive=SHUT_FINGERS_DRIVE, moves_fingers=False)
 
@@ -40,7 +41,8 @@ class Push(Tabletop):
 
     def expert(self, state: Arrays, goal: np.ndarray) -> np.ndarray:
         if self.has_motors:
-            return push_with_motors(state, goal, self.object_height, self.tolerance)
+            can_lean = self.control_mode != "tool"
+            return push_with_motors(state, goal, self.object_height, self.tolerance, can_lean)
         goal_delta = (goal - state["object_position"])[:, :2]
         distance = length(goal_delta)[:, None]
         ahead = direction(goal_delta)

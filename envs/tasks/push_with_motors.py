@@ -20,22 +20,29 @@ _APPROACH = 0.018  # m per step, up to the object
 _SLOWEST, _FASTEST = 0.018, 0.038  # m per step. A loaded servo gives less than it is asked for
 _HASTE = 0.2  # 1/step, times the distance that is left
 _CENTRING = 0.3  # 1/step, in contact. With more, the fingers would drag the block aside
-_LEVELLING = 1.0
-_FARTHEST_X = 1.537  # m, that Fetch reaches with its fingers down
-_LEAST_ROOM = 0.05  # m, that the fingers need behind the object
+_LEVELLING = 1.0  # 1/step
+
+_FARTHEST = (1.537, 0.745)  # m, the x and y to which Fetch reaches with its fingers down
+_REACH_CURVATURE = 1.0  # 1/m: it reaches less far to either side
+_UPRIGHT = 0.04  # m short of that reach, from where the fingers lean
+_LEAN = 2.5  # rad/m
+_LEAST_ROOM = 0.05  # m, that upright fingers need behind the block
 _LOYALTY = 2.0  # to the side of the object that the fingers are on, against the goal's side
 
 
-def push_with_motors(state: Arrays, goal: np.ndarray, level: float, tolerance: float) -> np.ndarray:
+def push_with_motors(
+    state: Arrays, goal: np.ndarray, level: float, tolerance: float, can_lean: bool
+) -> np.ndarray:
     """Go round or over the block to a station behind it, push it, and back off at the goal.
 
-    The block's centre rests at the height `level`.
+    The block's centre rests at the height `level`. To get behind a far block, the fingers lean
+    outwards. If the control keeps them upright, they push it slantwise.
     """
     offset = state["object_offset"][:, :2]
     height = state["gripper_position"][:, 2:] - level - _PALM_ROOM
     goal_delta = (goal - state["object_position"])[:, :2]
     distance = length(goal_delta)[:, None]
-    ahead = _reachable_heading(state, goal_delta)
+    ahead = direction(goal_delta) if can_lean else _reachable_heading(state, goal_delta)
     behind = np.vecdot(offset, ahead)[:, None]
     to_line = offset - behind * ahead
     is_in_lane = length(to_line)[:, None] < _LANE + _LANE_SPREAD * behind
@@ -49,7 +56,8 @@ def push_with_motors(state: Arrays, goal: np.ndarray, level: float, tolerance: f
 
     crowding = np.maximum(_PASSING - length(offset), 0)[:, None]
     back_off = np.hstack([-MOTOR_EXPERT_GAIN * crowding * direction(offset), 0 * height])
-    return as_command(np.where(distance > tolerance / 2, move, back_off))
+    command = as_command(np.where(distance > tolerance / 2, move, back_off))
+    return np.hstack([command, _yaw_and_aim(state)]) if can_lean else command
 
 
 def go_round(offset: np.ndarray, height: np.ndarray, station: np.ndarray) -> np.ndarray:
@@ -74,7 +82,18 @@ def as_command(move: np.ndarray) -> np.ndarray:
 def _reachable_heading(state: Arrays, goal_delta: np.ndarray) -> np.ndarray:
     """Towards the goal, but slantwise where the arm cannot get behind the block."""
     ahead = direction(goal_delta)
-    least_x = np.clip((state["object_position"][:, :1] - _FARTHEST_X) / _LEAST_ROOM, -1, 0)
+    least_x = np.clip(_beyond_reach(state["object_position"]) / _LEAST_ROOM, -1, 0)
     side = goal_delta[:, 1:] + _LOYALTY * state["object_offset"][:, 1:2]
     slantwise = np.hstack([least_x, np.copysign(np.sqrt(1 - least_x**2), side)])
     return np.where(ahead[:, :1] < least_x, slantwise, ahead)
+
+
+def _yaw_and_aim(state: Arrays) -> np.ndarray:
+    lean = _LEAN * np.maximum(_beyond_reach(state["gripper_position"]) + _UPRIGHT, 0)
+    return np.hstack([0 * lean, np.sin(lean), 0 * lean, -np.cos(lean)])
+
+
+def _beyond_reach(points: np.ndarray) -> np.ndarray:
+    """In metres along x, and negative within the reach of upright fingers."""
+    x, y = np.hsplit(points[:, :2] - _FARTHEST, 2)
+    return x + _REACH_CURVATURE * y**2

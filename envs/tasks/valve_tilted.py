@@ -44,6 +44,8 @@ _HOVER = 0.06  # m, from the handle
 _STEP_ANGLE = 0.3  # rad, that the expert expects of a full action
 _PLUNGE = 0.03  # m ahead, that it aims on its way in. A sudden start would throw the arm off line
 _PRIED = 0.012  # m, by which a stiff handle may pry the fingers apart
+_SLIP = 0.007  # m off the handle, from where it turns more slowly, so that the arm catches up
+_LEAST_PACE = 0.3
 _ARC = 0.225  # rad, that it carries a lever round in a step of a full turning action
 _WRIST_MARGIN = 0.3  # rad
 
@@ -92,6 +94,7 @@ class ValveTilted(Valve):
 
     def shape_handle(self, valve: mujoco.MjSpec) -> None:
         super().shape_handle(valve)
+        self._check_wheel_fits()
         handles.add_handles(valve, self.handle_length, self.handle_thickness)
         valve.joint("stem").range = (-180, 180)
         valve.joint("stem").solimp_limit = (0.9999, 0.9999, 0.001, 0.5, 2)
@@ -257,7 +260,8 @@ class ValveTilted(Valve):
 
         to_turn = goal - angle
         gain = self.expert_gain
-        turn = self._turning_effort(to_turn, _STEP_ANGLE)
+        pace = np.clip(2 - length(offset)[:, None] / _SLIP, _LEAST_PACE, 1)
+        turn = pace * self._turning_effort(to_turn, _STEP_ANGLE)
         wrist = np.where(holds, turn, np.clip(gain * twist / _STEP_ANGLE, -1, 1) * ~is_inside)
         arc = holds * wrist * _ARC * np.cross(axis, lever)
         stand_off = np.where(goes_in, np.maximum(height - _PLUNGE, 0), _HOVER)
@@ -268,6 +272,15 @@ class ValveTilted(Valve):
     @property
     def _excess_friction(self) -> float:
         return self.friction_torque * (self.breakaway_ratio - 1)
+
+    def _check_wheel_fits(self) -> None:
+        *_, width = handles.widths(self.handle_length, self.handle_thickness)
+        opening = 2 * self.mechanism.gripper.full_opening
+        if self.handle in ("any", "handwheel") and width >= opening:
+            raise UsageError(
+                f"handle_length={self.handle_length} makes the handwheel {width:g} m wide, and the "
+                f"fingers open to {opening:g} m: shorten it, or choose another handle"
+            )
 
     def _grip_radius(self, kind: np.ndarray) -> np.ndarray:
         return np.vecdot(kind, handles.grip_radii(self.handle_length))[:, None]
