@@ -5,6 +5,7 @@ python benchmarks/experts.py [--episodes 200] [--tasks Push Slide] [--no-ids]
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -21,7 +22,7 @@ BLOCKS, BLOCK_SIZE = 5, 200
 ROBOTS = ("fetch", "panda")
 CONTROLS = tuple(MOTOR_CONTROLLERS)
 _PLAIN = ("Reach", "Push", "Slide", "PickAndPlace", "Valve", "ValveGrasped", "ValveMultiTurn")
-VARIANTS: list[tuple[str, dict[str, str]]] = [
+VARIANTS: list[tuple[str, dict[str, Any]]] = [
     *((task, {}) for task in _PLAIN),
     *(("ValveRandomized", {"split": split}) for split in ("training", "held_out")),
     *(("ValveTilted", {"handle": handle}) for handle in HANDLES),
@@ -32,7 +33,7 @@ MOTOR_IDS = (
 )
 
 
-def successes(name: str, episodes: int, seed: int = FIRST_SEED, **arguments: str) -> np.ndarray:
+def successes(name: str, episodes: int, *, seed: int = FIRST_SEED, **arguments: Any) -> np.ndarray:
     """Whether each episode of the id `name` is a success at its last step."""
     envs = gymnasium.make_vec(f"RLManip/{name}-v0", min(episodes, BLOCK_SIZE), **arguments)
     score = evaluate(rlmanip.expert(envs), envs, episodes, seed)
