@@ -1,13 +1,16 @@
 """Fast physics stays within its limits. Depths are (peak, held for ten steps) in millimetres."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 import physics_limits as measure
-from helpers import STATE_IDS, has_motors
+from helpers import CONTROLS, STATE_IDS, has_motors
 from stock import TASKS
 
 MOCAP_TASKS = [name[len("RLManip/Fetch") : -3] for name in STATE_IDS if not has_motors(name)]
+MOTOR_SETUPS = list(itertools.product(measure.ROBOTS, CONTROLS))
 DEPTH_LIMITS = {
     "gripper into table": (20, 5),
     "object into table": (40, 5),
@@ -61,3 +64,39 @@ def test_flicked_valve_stops_at_once():
 
 def test_shaken_block_is_kept():
     assert measure.blocks_kept_when_shaken() >= 45
+
+
+def depth_limit(robot, contact):
+    if robot == "fetch" and contact in ("arm into robot's body", "gripper into robot's body"):
+        return 100, 90  # fast physics leaves the shoulder's bracket out
+    return 35, 15
+
+
+def check_depths(robot, control, task, num_envs):
+    depths = measure.penetrations(task, num_envs, robot=robot, control=control)
+    assert any(contact.startswith("gripper into") for contact in depths)
+    for contact, depth in depths.items():
+        assert np.all(depth <= depth_limit(robot, contact)), (contact, depth)
+
+
+@pytest.mark.parametrize(("robot", "control"), MOTOR_SETUPS)
+def test_nothing_tunnels_with_motors(robot, control):
+    task = measure.MOTOR_TASKS[MOTOR_SETUPS.index((robot, control)) % len(measure.MOTOR_TASKS)]
+    check_depths(robot, control, task, num_envs=16)
+    assert measure.fingers_through_valve(4, robot=robot, control=control) == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", measure.MOTOR_TASKS)
+@pytest.mark.parametrize(("robot", "control"), MOTOR_SETUPS)
+def test_motors_keep_to_their_limits_in_every_task(robot, control, task):
+    setup = {"robot": robot, "control": control}
+    check_depths(robot, control, task, num_envs=256)
+    torque, free_speed, _, past_range = measure.joint_peaks(task, 256, **setup)
+    assert torque <= 1
+    assert free_speed < (1.2 if control in ("tool", "pose") else 1.6)
+    assert past_range < 0.25
+    if task == "Valve":
+        assert measure.fingers_through_valve(256, **setup) == 0
+    elif task != "ValveTilted":
+        assert measure.objects_through_table(task, 256, **setup) == 0
