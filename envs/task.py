@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike
 from rlmanip.envs.geometry import length, saturate
 from rlmanip.envs.robots.arm import Arm
 from rlmanip.envs.robots.description import TABLE_TOP, Point
-from rlmanip.envs.robots.mechanism import Mechanism, load_robot
+from rlmanip.envs.robots.loading import load_robot
+from rlmanip.envs.robots.mechanism import Mechanism
 from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.physics import MOCAP_PERIOD, Physics
 from rlmanip.envs.validation import check_number

@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from rlmanip.envs.robots.description import PREFIX, is_robot_part
+from rlmanip.envs.robots.description import PREFIX
 from rlmanip.envs.robots.mechanism import Mechanism
 
 _SERVO_BAND = 0.25  # of the top speed: the error that gets full torque
@@ -35,9 +35,6 @@ def add_motors(spec: mujoco.MjSpec, mechanism: Mechanism) -> None:
         joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_TRUE
         joint.actfrcrange = (-torque, torque)
         joint.solimp_limit = _HARD
-    for equality in spec.equalities:  # of a linkage, whose light parts would be pulled apart
-        if is_robot_part(equality.name1):
-            equality.solimp = _HARD
 
 
 def add_actuators(
@@ -69,8 +66,9 @@ def add_finger_motors(spec: mujoco.MjSpec, mechanism: Mechanism) -> None:
     joints = [spec.joint(PREFIX + name) for name in gripper.driven]
     shut, wide = gripper.ranges.T
     travels = wide - shut
+    from_rest = shut - gripper.references  # which is what an equality ties
     for joint, ends, travel in zip(joints, gripper.ranges, travels, strict=True):
-        lever = gripper.full_opening / abs(travel)  # m per unit of the joint
+        lever = gripper.stroke / abs(travel)  # m per unit of the joint
         torque = 2 * motor.torque * lever / len(joints)
         joint.damping[0] = torque * lever / motor.speed
         joint.armature = _FINGER_SPIN_UP_TIME * joint.damping[0]
@@ -88,7 +86,7 @@ def add_finger_motors(spec: mujoco.MjSpec, mechanism: Mechanism) -> None:
             ratio = travels[index] / travels[0]
             link = spec.add_equality(name=f"{joint.name} coupling", type=mujoco.mjtEq.mjEQ_JOINT)
             link.name1, link.name2 = joint.name, first.name
-            link.data[:2] = shut[index] - ratio * shut[0], ratio
+            link.data[:2] = from_rest[index] - ratio * from_rest[0], ratio
             link.solimp = _HARD
 
 

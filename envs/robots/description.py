@@ -1,6 +1,6 @@
 """A robot as data: `rlmanip.Robot`."""
 
-import inspect
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -26,7 +26,7 @@ class Robot:
 
     model: ClassVar[str | Path]  # the MJCF file, from the folder of the class's own file
     joints: ClassVar[Mapping[str, Motor]]  # from the base to the wrist
-    home: ClassVar[Sequence[float]]  # joint positions that point roughly down at the table
+    home: ClassVar[Sequence[float]]  # rad or m: the arm reaches out, and the fingers point down
     tool_site: ClassVar[str]  # between the fingertips, and fixed to the hand
     pads: ClassVar[tuple[str, str]]  # the two bodies that grip
     fingers: ClassVar[Mapping[str, tuple[float, float]]]  # each driven joint: shut, and open
@@ -38,9 +38,11 @@ class Robot:
     def load(self) -> mujoco.MjSpec:
         """The robot alone. Override this to edit it, or to put it together from several files."""
         owner = next(base for base in type(self).__mro__ if "model" in vars(base))
-        path = Path(inspect.getfile(owner)).parent / Path(self.model).expanduser()
+        source = getattr(sys.modules.get(owner.__module__), "__file__", None)  # none in a notebook
+        folder = Path(source).parent if source else Path.cwd()
+        path = folder / Path(self.model).expanduser()
         if not path.is_file():
-            raise ValueError(f"its model, {path}, is not a file")
+            raise ValueError(f"there is no file {path}: give `model` from the folder {folder}")
         return mujoco.MjSpec.from_file(str(path))
 
     def simplify(self, spec: mujoco.MjSpec) -> None:

@@ -9,7 +9,8 @@ from rlmanip.envs.geometry import cross, length, rotate
 from rlmanip.envs.robots.arm import Arm
 from rlmanip.envs.robots.description import PREFIX
 from rlmanip.envs.robots.fetch import stock_model
-from rlmanip.envs.robots.mechanism import TOOL, WRIST, Mechanism
+from rlmanip.envs.robots.mechanism import Mechanism
+from rlmanip.envs.robots.tool_frame import TOOL, WRIST
 from rlmanip.envs.sim.physics import Physics
 
 _Sensor, _Object = mujoco.mjtSensor, mujoco.mjtObj

@@ -12,6 +12,7 @@ import numpy as np
 
 from rlmanip.envs.robots.description import is_robot_part
 from rlmanip.envs.robots.fetch import stock_model as fetch
+from rlmanip.envs.robots.parts import carrier_of
 from rlmanip.envs.task import Task
 
 # With long substeps, a firm table throws a sliding block into the air. This one starts soft and
@@ -136,10 +137,8 @@ def _add_pairs(spec: mujoco.MjSpec, gripper_bodies: Collection[str]) -> list[muj
 
 
 def _is_loose(geom: mujoco.MjsGeom) -> bool:
-    body = geom.parent
-    while body.parent and not body.joints:
-        body = body.parent
-    return any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in body.joints)
+    joints = carrier_of(geom.parent).joints
+    return any(joint.type == mujoco.mjtJoint.mjJNT_FREE for joint in joints)
 
 
 def _add_pair(spec: mujoco.MjSpec, first: mujoco.MjsGeom, second: mujoco.MjsGeom) -> mujoco.MjsPair:

@@ -25,5 +25,6 @@ def name_everything(spec: mujoco.MjSpec) -> None:
         for kind, parts in (("body", body.bodies), ("geom", body.geoms), ("joint", body.joints)):
             for number, part in enumerate(parts):
                 part.name = part.name or f"{body.name} {kind} {number}"
-    for index, actuator in enumerate(spec.actuators):
-        actuator.name = actuator.name or f"actuator {index}"
+    for kind, parts in (("actuator", spec.actuators), ("tendon", spec.tendons)):
+        for number, part in enumerate(parts):
+            part.name = part.name or f"{kind} {number}"
