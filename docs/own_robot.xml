@@ -46,7 +46,7 @@
                     <geom/>
                     <body name="left_finger" pos="0 0 0.06">
                       <joint/>
-                      <geom size="0.009 0.012 0.004" pos="0 -0.006 0"/>
+                      <geom size="0.009 0.009 0.004" pos="0 -0.006 0"/>
                       <geom size="0.009 0.003 0.024" pos="0 -0.0085 0.028"/>
                       <geom class="pad" pos="0 -0.0135 0.025"/>
                       <geom class="pad" pos="0 -0.0135 0.043"/>
@@ -62,7 +62,7 @@
                       <geom/>
                       <body name="right_finger" pos="0 0 0.06">
                         <joint/>
-                        <geom size="0.009 0.012 0.004" pos="0 -0.006 0"/>
+                        <geom size="0.009 0.009 0.004" pos="0 -0.006 0"/>
                         <geom size="0.009 0.003 0.024" pos="0 -0.0085 0.028"/>
                         <geom class="pad" pos="0 -0.0135 0.025"/>
                         <geom class="pad" pos="0 -0.0135 0.043"/>

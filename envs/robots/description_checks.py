@@ -93,7 +93,7 @@ def _check_gripper(robot: Robot, spec: mujoco.MjSpec) -> None:
     carrier = carrier_of(spec.site(robot.tool_site).parent)
     if carrier.name != hand.name:
         raise ValueError(
-            f"the site {robot.tool_site!r} moves with {carrier.name!r}, and not with {hand.name!r}: "
+            f"the site {robot.tool_site!r} moves with {carrier.name!r}, not with {hand.name!r}: "
             "fix it to the hand, and list all of the arm's `joints`"
         )
     for pad in robot.pads:

@@ -6,8 +6,9 @@ import itertools
 import mujoco
 import numpy as np
 
+from rlmanip.envs.geometry import direction
 from rlmanip.envs.robots.description import Robot
-from rlmanip.envs.robots.parts import hand_of, joints_beyond, pad_geoms
+from rlmanip.envs.robots.parts import extent, hand_of, joints_beyond, pad_geoms, posed
 
 LOOSEST_LINKAGE = 0.003  # m, by which its joints may come apart
 _SAMPLES = 9
@@ -15,6 +16,7 @@ _MOVING_STEPS, _SETTLING_STEPS = 25, 100  # for each sample
 _LEAST_STROKE = 0.005  # m
 _AS_GOOD_AS_SHUT = 0.002  # m, between the pads
 _FINGER_LENGTH = 0.05  # m: a radian of a finger counts as this
+_TIP_LENGTH = 0.02  # m
 _IMMOVABLE = 1e4  # as an armature
 _FAR = 1.0  # m
 
@@ -37,7 +39,7 @@ class Gripper:
         self.driven = list(robot.fingers)
         self.references = np.array([model.joint(name).qpos0[0] for name in self.driven])
         self._model = model
-        gaps, positions = self._measure(robot, pad_geoms(robot, spec))
+        gaps, positions = self._measure(robot, _fingertips(robot, spec, model))
         first = np.flatnonzero(gaps[:-1] <= 0).max(initial=0)  # before which the pads overlap
         gaps, self._positions = gaps[first:], positions[first:]
         _check_gaps(gaps)
@@ -107,6 +109,18 @@ class Gripper:
                 "positions that its linkage can reach, or name only the joint that has the motor"
             )
         return np.array(gaps), np.array(positions).round(6)
+
+
+def _fingertips(robot: Robot, spec: mujoco.MjSpec, model: mujoco.MjModel) -> list[list[str]]:
+    """Each pad's geoms that reach its far end. A knuckle may stand out further than they do."""
+    data = posed(model, {})
+    hand = data.body(hand_of(robot, spec).name)
+    along = direction(data.site(robot.tool_site).xpos - hand.xpos)
+    tips = []
+    for pad in pad_geoms(robot, spec):
+        reaches = np.array([extent(data, name, along) for name in pad])
+        tips.append(list(itertools.compress(pad, reaches > reaches.max() - _TIP_LENGTH)))
+    return tips
 
 
 def _with_only_these_free(model: mujoco.MjModel, joints: set[str]) -> mujoco.MjModel:

@@ -16,9 +16,8 @@ BUILT_IN_ROBOTS = {
 def load_robot(name: object) -> Mechanism:
     """A user's robot is built anew each time, since its files may have been edited."""
     if isinstance(name, type):
-        raise UsageError(
-            f'name the robot as "{name.__module__}:{name.__name__}", so that other processes find it'
-        )
+        text = f"{name.__module__}:{name.__name__}"
+        raise UsageError(f'name the robot as "{text}", so that other processes find it')
     if not isinstance(name, str) or not (name in BUILT_IN_ROBOTS or ":" in name):
         raise UsageError(f'robot must be "fetch", "panda" or "module:Class", not {name!r}')
     if name in BUILT_IN_ROBOTS:

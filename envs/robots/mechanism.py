@@ -15,6 +15,7 @@ from rlmanip.envs.robots.robot_spec import robot_spec
 from rlmanip.envs.sim.specs import attach, name_everything
 
 MOST_YAW = 1.5 * np.pi  # rad each way, of a wrist that could turn further
+_TIP_LENGTHS = (-0.02, 0.05)  # m, that make sense
 _NUDGES = ((0.3, 0, -0.3), (-0.3, 0.2, 0.3), (0.2, -0.4), (-0.2, 0.4))  # rad, joint after joint
 
 
@@ -52,7 +53,6 @@ class Mechanism:
         self.chain, self.home = self._fit_tool_frame()
 
         shut = self._posed(model, self.home, opening=0.0)
-        tool_frame.check_site(robot, spec, shut)
         self.tip_length = self._measure_tips(shut)
         self.inertias = self._measure_inertias(shut)
         _, jacobian = self.chain.forward(self.home[None])
@@ -128,9 +128,14 @@ class Mechanism:
 
     def _measure_tips(self, shut: mujoco.MjData) -> float:
         names = np.concatenate(parts.pad_geoms(self.robot, self._spec))
-        boxes = [parts.bounding_box(shut, name) for name in names]
-        lowest = min(centre[2] - half_size[2] for centre, half_size in boxes)
-        return float(shut.site(self.robot.tool_site).xpos[2] - lowest)
+        lowest = -max(parts.extent(shut, name, DOWN[0]) for name in names)
+        tip_length = float(shut.site(self.robot.tool_site).xpos[2] - lowest)
+        if not _TIP_LENGTHS[0] < tip_length < _TIP_LENGTHS[1]:
+            raise ValueError(
+                f"the site {self.robot.tool_site!r} is {1000 * abs(tip_length):.0f} mm from the "
+                "ends of the shut pads: `tool_site` must lie between the fingertips"
+            )
+        return tip_length
 
     def _measure_inertias(self, at_home: mujoco.MjData) -> np.ndarray:
         model = self._model

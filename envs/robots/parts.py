@@ -51,9 +51,9 @@ def posed(model: mujoco.MjModel, positions: Mapping[str, float]) -> mujoco.MjDat
     return data
 
 
-def bounding_box(data: mujoco.MjData, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """The centre and the half sizes of a box around a geom, along the world's axes."""
+def extent(data: mujoco.MjData, name: str, along: np.ndarray) -> float:
+    """How far the box around a geom reaches along a unit vector, from the world's origin."""
     geom = data.geom(name)
     centre, half_size = data.model.geom_aabb[geom.id].reshape(2, 3)
-    rotation = geom.xmat.reshape(3, 3)
-    return geom.xpos + rotation @ centre, np.abs(rotation) @ half_size
+    local = along @ geom.xmat.reshape(3, 3)
+    return float(along @ geom.xpos + local @ centre + np.abs(local) @ half_size)

@@ -6,16 +6,15 @@ Its x points along the fingers, which open along its y.
 import mujoco
 import numpy as np
 
-from rlmanip.envs.geometry import direction, length
+from rlmanip.envs.geometry import direction
 from rlmanip.envs.robots.description import PREFIX, Robot
-from rlmanip.envs.robots.parts import bounding_box, hand_of, pad_geoms
+from rlmanip.envs.robots.parts import hand_of, pad_geoms
 
 TOOL_SITE, _WRIST_SITE = "tool frame", "wrist frame"  # the second is at the hand's origin
 TOOL, WRIST = PREFIX + TOOL_SITE, PREFIX + _WRIST_SITE  # their names in a scene
 
 _Same = mujoco.mjtSameFrame
 _CAMERA = {"xyaxes": (0, -1, 0, 0.5, 0, 0.87), "fovy": 70}
-_FURTHEST_FROM_PADS = 0.03  # m
 
 
 def find(
@@ -37,19 +36,6 @@ def find(
         rotation = to_hand @ np.array([along, side, np.cross(along, side)]).T
         mujoco.mju_mat2Quat(quat, rotation.ravel())
     return to_hand @ (site.xpos - hand.xpos), quats
-
-
-def check_site(robot: Robot, spec: mujoco.MjSpec, shut: mujoco.MjData) -> None:
-    point = shut.site(robot.tool_site).xpos
-    distances = []
-    for name in np.concatenate(pad_geoms(robot, spec)):
-        centre, half_size = bounding_box(shut, name)
-        distances.append(length(np.maximum(np.abs(point - centre) - half_size, 0)))
-    if min(distances) > _FURTHEST_FROM_PADS:
-        raise ValueError(
-            f"the site {robot.tool_site!r} is {1000 * min(distances):.0f} mm from the shut pads: "
-            "`tool_site` must lie between the fingertips"
-        )
 
 
 def add_site(hand: mujoco.MjsBody) -> None:

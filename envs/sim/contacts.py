@@ -25,6 +25,8 @@ _DEFAULT_IMPEDANCE, _HIGHEST_IMPEDANCE = 0.95, 0.9999
 _GRIPPER_SOLIMP = (0.9999, 0.9999, 0.0001, 0.5, 2)
 _DEFAULT_SOLREF, _FIRM_SOLREF = (0.02, 1), (0.008, 1)
 _CUSHION_SOLIMP = (0.95, 0.9999, 0.002, 0.5, 2)
+_FIRM_PAD_SOLIMP = (0.995, 0.9999, 0.002, 0.5, 2)
+_OVERRULING = 100.0  # as a `solmix`
 _NEVER_TOUCHING = -1e3  # m, as a pair's margin
 _PAIR_SETTINGS = ("condim", "friction", "gap", "margin", "solimp", "solref", "solreffriction")
 
@@ -76,6 +78,13 @@ def cushion_robot(spec: mujoco.MjSpec, pads: Collection[str]) -> None:
             geom.solimp, geom.solref = _CUSHION_SOLIMP, _DEFAULT_SOLREF
             if geom.name not in gripping:
                 geom.condim = 1
+
+
+def make_pads_firm(spec: mujoco.MjSpec, pads: Collection[str]) -> None:
+    """Friction gives way as a contact does, so a user's object would creep out of a soft grasp."""
+    for pad in pads:
+        for geom in spec.body(pad).find_all("geom"):
+            geom.solimp, geom.solmix = _FIRM_PAD_SOLIMP, _OVERRULING
 
 
 def stop_creep(spec: mujoco.MjSpec) -> None:

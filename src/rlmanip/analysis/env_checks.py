@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium.utils.env_checker import check_env
 
 from rlmanip import wrappers
-from rlmanip.analysis import scene_checks
+from rlmanip.analysis import reach_check, robot_checks, scene_checks
 from rlmanip.analysis.subject import FaultError, SkippedError, Subject
 from rlmanip.envs.base import TaskEnv
 from rlmanip.errors import UsageError
@@ -98,7 +98,16 @@ def audit(env_id: str, arguments: Mapping[str, object]) -> Iterator[tuple[str, s
 
 
 def _checks_for(subject: Subject) -> Iterator[Callable[[Subject], None]]:
-    with subject.make() as env:  # if this fails, no check can run
+    try:
+        env = subject.make()
+    except UsageError as error:  # no check can run, but one can say where the robot should stand
+        if "base_position" in str(error) and "out of the reach" in str(error):
+            yield reach_check.starts_and_goals_are_within_reach
+        raise
+    has_motors = isinstance(env.unwrapped, TaskEnv) and env.unwrapped.task.has_motors
+    with env:
+        if has_motors:
+            yield reach_check.starts_and_goals_are_within_reach
         yield passes_gymnasiums_checker
         try:
             check_goal_env(env, "this check", may_be_hidden=True)
@@ -114,6 +123,12 @@ def _checks_for(subject: Subject) -> Iterator[Callable[[Subject], None]]:
         if not env.unwrapped.task.has_built_in_scene:  # which is fitted to the stock model instead
             yield scene_checks.scene_moves_as_in_plain_mujoco
             yield scene_checks.nothing_gives_way_to_the_gripper
+    if has_motors:
+        yield robot_checks.robot_holds_still_under_gravity
+        yield robot_checks.joints_reach_their_speeds
+        yield robot_checks.fingers_open_and_hold_a_block
+        yield robot_checks.linkage_holds_together
+        yield robot_checks.expert_succeeds
 
 
 def _play(env: AnyEnv, seed: int, actions: np.ndarray) -> list[dict[str, np.ndarray]]:

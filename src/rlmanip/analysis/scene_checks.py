@@ -1,63 +1,57 @@
 """Checks that a task's scene behaves as it was written."""
 
 import collections
-import contextlib
 from collections.abc import Iterator
 
 import mujoco
 import numpy as np
 
+from rlmanip.analysis import driving
+from rlmanip.analysis.driving import FINER_STEPS, OPEN, SHUT
 from rlmanip.analysis.plain_scene import PlainScene
 from rlmanip.analysis.subject import FaultError, SkippedError, Subject
 from rlmanip.envs.batch import EpisodeBatch
 from rlmanip.envs.rendering.visual_model import VisualModel
 from rlmanip.envs.robots.description import is_robot_part
-from rlmanip.envs.sim.physics import MOCAP_PERIOD
 from rlmanip.envs.sim.scene import scene_spec
-from rlmanip.envs.task import STEP_LENGTH, Task
+from rlmanip.envs.task import Task
 
-_ACTION_SIZE = 5  # an arm that does not turn its wrist ignores the last entry
-_OPEN, _SHUT = 1, -1  # finger actions
-_PARKED = (0.55, 0.0, 0.9)  # m from the robot's base: a place for the gripper, clear of the scene
+_PARKING_DISTANCE, _PARKING_HEIGHTS = 0.55, (0.9, 0.8, 0.7)  # m, from Fetch's base
 _SHOVE, _SPIN = 0.3, 5.0  # m/s and rad/s
-_COMPARED_STEPS = 15
+_COMPARED_TIME = 0.6  # s
 _FURTHEST_APART = 0.01  # m, from where plain MuJoCo has a shape
 _DEEPEST_HELD, _HELD_STEPS = 0.008, 5  # m, and for how long
 _MOST_FALLEN = 0.05  # of the starts
 _HIGHEST_FORCE = 5000  # N
-_FINER_STEPS = 'Give the scene a shorter step, such as <option timestep="0.001"/>'
 
 
 def starts_are_physically_sound(subject: Subject) -> None:
-    with _started(subject, 100) as batch:
+    with driving.started(subject, 100) as batch:
         if overlap := batch.find_overlap(batch.everyone):
             raise FaultError(overlap)
         _check_objects_stay_on_the_table(batch)
-        for actions in np.random.default_rng(0).uniform(-1, 1, (20, 100, _ACTION_SIZE)):
-            _step(batch, actions)
+        for _ in driving.play_at_random(batch, steps=20):
+            pass
 
 
 def scene_moves_as_in_plain_mujoco(subject: Subject) -> None:
     """Half of the trials are left alone, and half begin with a shove at every joint."""
-    with _started(subject, 16) as batch:
+    with driving.started(subject, 16) as batch:
         if batch.task.varied_fields:
             raise SkippedError("with varied_fields, each env has another model")
         count = len(batch.everyone)
         plain = PlainScene(batch)
         rng = np.random.default_rng(0)
-        parked = np.tile(np.add(batch.task.arm.fetch_base, _PARKED), (count, 1))
-        zeros = np.zeros((count, 1))
-        start = {"gripper_position": parked, "gripper_yaw": zeros, "gripper_opening": zeros}
-        batch.controller.place(batch.everyone, start)
+        _park(batch)
         for joint in map(plain.model.joint, range(plain.model.njnt)):
             is_hinge = joint.type[0] == int(mujoco.mjtJoint.mjJNT_HINGE)
             shoved = batch.sim.qvel[joint.name][count // 2 :]
             shoved += rng.uniform(-1, 1, shoved.shape) * (_SPIN if is_hinge else _SHOVE)
         batch.sim.refresh()
 
-        seconds = _COMPARED_STEPS * MOCAP_PERIOD
+        seconds = driving.count_steps(batch, _COMPARED_TIME) * batch.task.dt
         expected, nudged = (plain.geom_positions(seconds, speed_up) for speed_up in (1, 1.05))
-        _idle(batch, _COMPARED_STEPS)
+        driving.idle(batch, seconds)
         # Tumbling is chaotic: what a slightly harder shove would also change does not count, and
         # a few trials of each half may differ.
         gaps = np.linalg.norm(plain.geom_positions() - expected, axis=-1)
@@ -66,15 +60,16 @@ def scene_moves_as_in_plain_mujoco(subject: Subject) -> None:
         if usual.max() > _FURTHEST_APART:
             raise FaultError(
                 f"{plain.model.geom(int(usual.argmax())).name!r} ends {1000 * usual.max():.0f} mm "
-                f"from where plain MuJoCo has it. {_FINER_STEPS}, or look at tune_fast_scene"
+                f"from where plain MuJoCo has it. {FINER_STEPS}, or look at tune_fast_scene"
             )
 
 
 def nothing_gives_way_to_the_gripper(subject: Subject) -> None:
-    with _started(subject, 24) as batch:
+    with driving.started(subject, 24) as batch:
         visual = VisualModel(batch)
         target = batch.task.object_body
         _check_what_is_solid(batch.task)
+        strength = "torques" if batch.task.has_motors else "force_limit"
         steps_held: dict[tuple[int, str, str], int] = {}
         forces: collections.deque[np.ndarray] = collections.deque(maxlen=2)
         for _ in _handle_roughly(batch, visual):
@@ -84,15 +79,15 @@ def nothing_gives_way_to_the_gripper(subject: Subject) -> None:
                 if steps == _HELD_STEPS:
                     raise FaultError(
                         f"{first!r} is held {1000 * depths[index, first, second]:.0f} mm inside "
-                        f"{second!r}. Leave solimp and solref at their defaults, and the arm at an "
-                        "ordinary force_limit"
+                        f"{second!r}. Leave solimp and solref at their defaults, and keep the "
+                        f"arm's {strength} ordinary"
                     )
             forces.append(batch.robot.contact_force if target else np.zeros(1))
             force = np.min(forces, axis=0).max()  # at the instant of a blow, any force is high
             if force > _HIGHEST_FORCE:
                 raise FaultError(
-                    f"the gripper presses on {target!r} with {force:,.0f} N: give the task's arm "
-                    "an ordinary force_limit"
+                    f"the gripper presses on {target!r} with {force:,.0f} N: keep the arm's "
+                    f"{strength} ordinary"
                 )
 
 
@@ -106,7 +101,7 @@ def _check_objects_stay_on_the_table(batch: EpisodeBatch) -> None:
         if joint.type[0] == int(mujoco.mjtJoint.mjJNT_FREE)
     }
     began_above = {name: rows[:, 2] > centre[2] + half_size[2] for name, rows in loose.items()}
-    _idle(batch, steps=10)
+    driving.idle(batch, seconds=0.4)
     for name, position in loose.items():
         has_fallen = began_above[name] & (position[:, 2] < centre[2] + half_size[2] / 2)
         is_within_its_edges = (np.abs(position - centre) < half_size - 0.01)[:, :2].all(axis=1)
@@ -140,7 +135,10 @@ def _check_what_is_solid(task: Task) -> None:
 def _deep_contacts(batch: EpisodeBatch, visual: VisualModel) -> dict[tuple[int, str, str], float]:
     """By env and geom names. The arm's links are left out, as fast physics leaves them out."""
     model, data = visual.model, visual.data
-    gripper = (*batch.task.mechanism.pads, *batch.task.mechanism.palm_bodies)
+    mechanism = batch.task.mechanism
+    bodies = [model.body(name).id for name in (*mechanism.pads, mechanism.hand_body)]
+    is_gripper = np.isin(model.body_weldid[model.geom_bodyid], model.body_weldid[bodies])
+    gripper = {model.geom(geom).name for geom in np.flatnonzero(is_gripper)}
     depths = {}
     for index in visual.pose_each(range(len(batch.everyone))):
         mujoco.mj_collision(model, data)
@@ -165,31 +163,22 @@ def _handle_roughly(batch: EpisodeBatch, visual: VisualModel) -> Iterator[None]:
     pull /= np.abs(pull).max(axis=1, keepdims=True)
 
     above = targets + (0, 0, 0.08)
-    for place, grip, steps in ((above, _OPEN, 8), (targets, _OPEN, 6), (targets, _SHUT, 10)):
-        for _ in range(steps):
-            _move(batch, (place - batch.robot.position) / STEP_LENGTH, grip)
+    for place, grip, moves in ((above, OPEN, 8), (targets, OPEN, 6), (targets, SHUT, 10)):
+        for _ in range(driving.count_moves(batch, moves)):
+            driving.move_towards(batch, place, grip)
             yield
-    for _ in range(16):
-        _move(batch, pull, _SHUT)
+    for _ in range(driving.count_moves(batch, 16)):
+        driving.move(batch, pull, SHUT)
         yield
 
 
-@contextlib.contextmanager
-def _started(subject: Subject, count: int) -> Iterator[EpisodeBatch]:
-    with contextlib.closing(subject.make_batch(count)) as envs:
-        envs.batch.reset(envs.batch.everyone, range(count))
-        yield envs.batch
-
-
-def _idle(batch: EpisodeBatch, steps: int) -> None:
-    for _ in range(steps):
-        _step(batch, np.zeros((len(batch.everyone), _ACTION_SIZE)))
-
-
-def _move(batch: EpisodeBatch, move: np.ndarray, grip: float) -> None:
-    _step(batch, np.hstack([np.clip(move, -1, 1), np.tile((grip, 0), (len(move), 1))]))
-
-
-def _step(batch: EpisodeBatch, actions: np.ndarray) -> None:
-    if batch.controller.step(actions).any():
-        raise FaultError(f"the simulation diverges. {_FINER_STEPS}")
+def _park(batch: EpisodeBatch) -> None:
+    """Put the gripper as far above the scene as it can go."""
+    zeros = np.zeros((len(batch.everyone), 1))
+    for height in _PARKING_HEIGHTS:
+        parked = zeros + batch.task.arm.fetch_base + (_PARKING_DISTANCE, 0, height)
+        start = {"gripper_position": parked, "gripper_yaw": zeros, "gripper_opening": zeros}
+        if batch.controller.can_reach(start).all():
+            batch.controller.place(batch.everyone, start)
+            return
+    raise SkippedError("the robot cannot lift its gripper clear of the scene")

@@ -7,11 +7,12 @@ from rlmanip.training.env_kwargs import EnvKwargs, fit_to_env
 
 
 def check(env_id: str, /, env_kwargs: EnvKwargs = {}) -> None:  # noqa: B006
-    """Look for the usual mistakes in a goal env of your own.
+    """Look for the usual mistakes in a goal env, a task or a robot of your own.
 
     Args:
         env_id: module:Id, to import the module that registers it
-        env_kwargs: arguments for the env: key=value pairs, or one JSON object
+        env_kwargs: arguments for the env: key=value pairs, such as robot=module:Class, or
+            one JSON object
     """
     verdicts = []
     for verdict, claim in audit(env_id, fit_to_env(env_id, env_kwargs)):
