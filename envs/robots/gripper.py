@@ -10,12 +10,12 @@ from rlmanip.envs.geometry import direction
 from rlmanip.envs.robots.description import Robot
 from rlmanip.envs.robots.parts import extent, hand_of, joints_beyond, pad_geoms, posed
 
+FINGER_LENGTH = 0.05  # m: a radian of a gripper's joint counts as this
 LOOSEST_LINKAGE = 0.003  # m, by which its joints may come apart
 _SAMPLES = 9
 _MOVING_STEPS, _SETTLING_STEPS = 25, 100  # for each sample
 _LEAST_STROKE = 0.005  # m
 _AS_GOOD_AS_SHUT = 0.002  # m, between the pads
-_FINGER_LENGTH = 0.05  # m: a radian of a finger counts as this
 _TIP_LENGTH = 0.02  # m
 _IMMOVABLE = 1e4  # as an armature
 _FAR = 1.0  # m
@@ -75,7 +75,7 @@ class Gripper:
         addresses = [model.joint(name).qposadr[0] for name in self.joints]
         has_hinges = (model.jnt_type[-len(addresses) :] == int(mujoco.mjtJoint.mjJNT_HINGE)).any()
         is_angle = has_hinges & (model.eq_type != int(mujoco.mjtEq.mjEQ_CONNECT))
-        levers = np.where(is_angle, _FINGER_LENGTH, 1)
+        levers = np.where(is_angle, FINGER_LENGTH, 1)
         worst = 0.0
         for row in positions if model.neq else ():
             data.qpos[addresses] = row

@@ -4,15 +4,13 @@ import mujoco
 
 from rlmanip.envs.robots import description_checks
 from rlmanip.envs.robots.description import Robot
+from rlmanip.envs.robots.gripper import FINGER_LENGTH
 from rlmanip.envs.robots.parts import base_of, hand_of, joints_beyond, solid_geoms
 from rlmanip.envs.sim.specs import name_everything
 
 _MOST_DAMPING = 0.1  # of a motor's torque, at its top speed
-_LINK_INERTIA = {  # the least, as of 2 kg at the fingertips
-    mujoco.mjtJoint.mjJNT_HINGE: 0.005,  # kg m^2
-    mujoco.mjtJoint.mjJNT_SLIDE: 2.0,  # kg
-}
-_LINK_SETTLING_RATE = 20.0  # 1/s
+_LEAST_LINK_MASS = 2.0  # kg, as felt at the fingertips
+_LEAST_LINK_DRAG = 0.02  # of a finger's force, at its top speed
 _FIRM_SOLREF = (0.008, 1)
 _HARD_SOLIMP = (0.9999, 0.9999, 0.001, 0.5, 2)
 _HIDDEN_GROUP = 5
@@ -126,10 +124,12 @@ def _cap_damping(robot: Robot, spec: mujoco.MjSpec) -> None:
 
 def _steady_linkage(robot: Robot, spec: mujoco.MjSpec) -> None:
     """MuJoCo's joints give way by force over mass, so a grip would pull links of 10 g apart."""
+    damping = _LEAST_LINK_DRAG * robot.finger_motor.torque / robot.finger_motor.speed
     for joint in joints_beyond(hand_of(robot, spec)):
         if joint.name not in robot.fingers:
-            joint.armature = max(joint.armature, _LINK_INERTIA[joint.type])
-            joint.damping[0] = max(joint.damping[0], _LINK_SETTLING_RATE * joint.armature)
+            lever = FINGER_LENGTH if joint.type == mujoco.mjtJoint.mjJNT_HINGE else 1
+            joint.armature = max(joint.armature, _LEAST_LINK_MASS * lever**2)
+            joint.damping[0] = max(joint.damping[0], damping * lever**2)
             joint.solimp_limit = _HARD_SOLIMP
     for equality in spec.equalities:
         equality.solimp, equality.solref = _HARD_SOLIMP, _FIRM_SOLREF

@@ -25,8 +25,7 @@ _DEFAULT_IMPEDANCE, _HIGHEST_IMPEDANCE = 0.95, 0.9999
 _GRIPPER_SOLIMP = (0.9999, 0.9999, 0.0001, 0.5, 2)
 _DEFAULT_SOLREF, _FIRM_SOLREF = (0.02, 1), (0.008, 1)
 _CUSHION_SOLIMP = (0.95, 0.9999, 0.002, 0.5, 2)
-_FIRM_PAD_SOLIMP = (0.995, 0.9999, 0.002, 0.5, 2)
-_OVERRULING = 100.0  # as a `solmix`
+_FIRM_IMPRATIO = 50.0
 _NEVER_TOUCHING = -1e3  # m, as a pair's margin
 _PAIR_SETTINGS = ("condim", "friction", "gap", "margin", "solimp", "solref", "solreffriction")
 
@@ -80,11 +79,10 @@ def cushion_robot(spec: mujoco.MjSpec, pads: Collection[str]) -> None:
                 geom.condim = 1
 
 
-def make_pads_firm(spec: mujoco.MjSpec, pads: Collection[str]) -> None:
-    """Friction gives way as a contact does, so a user's object would creep out of a soft grasp."""
-    for pad in pads:
-        for geom in spec.body(pad).find_all("geom"):
-            geom.solimp, geom.solmix = _FIRM_PAD_SOLIMP, _OVERRULING
+def stop_grasps_creeping(spec: mujoco.MjSpec) -> None:
+    """Friction gives way as a contact does, so an object would slide out from cushioned pads."""
+    if spec.option.impratio == 1:  # and not as the scene or the robot has chosen
+        spec.option.impratio = _FIRM_IMPRATIO
 
 
 def stop_creep(spec: mujoco.MjSpec) -> None:

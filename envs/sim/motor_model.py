@@ -18,9 +18,8 @@ def motor_model(task: Task, is_reference: bool) -> mujoco.MjModel:
     model.strip_visuals(spec, keeps_scene=not task.has_built_in_scene)
     if not task.has_built_in_scene:
         contacts.make_constraints_firm(spec)
+        contacts.stop_grasps_creeping(spec)
     contacts.cushion_robot(spec, task.mechanism.pads)
-    if not task.has_built_in_scene:
-        contacts.make_pads_firm(spec, task.mechanism.pads)
     contacts.tune_pairs(spec, task, (*task.mechanism.pads, *task.mechanism.palm_bodies))
     # The other implicit integrators damp the servos after contacts are solved, so grasps slip.
     if spec.option.integrator != mujoco.mjtIntegrator.mjINT_EULER:

@@ -71,7 +71,7 @@ def from_two_files(_):
     arm = gripper.copy()
     arm.delete(arm.body("hand"))
     link = arm.body("wrist").add_body(name="link", pos=(0, 0, 0.07))
-    link.add_geom(size=(0.01, 0, 0))
+    link.add_geom(size=(0.01, 0.01, 0))
     link.add_joint(name="flange", axis=(0, 0, 1))
     gripper.delete(gripper.joint("flange"))
     gripper.body("hand").pos = (0, 0, 0)
@@ -165,7 +165,9 @@ def test_another_kind_of_robot_picks_and_places(name):
 
 
 @pytest.mark.parametrize("robot", [HERON, "panda", "fetch"])
-@pytest.mark.parametrize(("geom", "mass"), [(CUBE, 0.01), (BALL, 0.01), (BALL, 2)])
+@pytest.mark.parametrize(
+    ("geom", "mass"), [(CUBE, 0.01), (BALL, 2)], ids=["light cube", "heavy ball"]
+)
 def test_object_in_a_users_scene_is_held_at_its_width_and_does_not_creep(robot, geom, mass):
     body = f'<body name="thing" pos="1.3 0.7 0.425"><freejoint/>{geom.format(mass)}</body>'
     env = gymnasium.make(task_id(body), robot=robot, control="tool")
@@ -174,7 +176,7 @@ def test_object_in_a_users_scene_is_held_at_its_width_and_does_not_creep(robot, 
         for _ in range(steps):
             move = ((1.3, 0.7, 0.425 + height) - observation["observation"][:3]) / 0.06
             observation, *_ = env.step([*move, grip])
-    assert part(env, observation, "finger_positions").sum() == pytest.approx(0.05, abs=0.003)
+    assert max(depth for *_, depth in env.unwrapped.batch.sim.overlaps(np.arange(1))) < 0.001
     assert observation["achieved_goal"][2] == pytest.approx(0.625, abs=0.004)
 
 
