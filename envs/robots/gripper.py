@@ -129,6 +129,7 @@ def _with_only_these_free(model: mujoco.MjModel, joints: set[str]) -> mujoco.MjM
     for joint in map(model.joint, range(model.njnt)):
         if joint.name not in joints:
             joint.armature = _IMMOVABLE
+            joint.stiffness = 0
             model.jnt_limited[joint.id] = False
     model.opt.gravity = 0
     model.opt.tolerance = 0  # which is relative to those inertias

@@ -127,8 +127,9 @@ def _turn_between(rotation: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Rotation vectors, in the world's frame."""
     sine = 0.5 * cross(rotation.mT, target.mT).sum(axis=1)
     cosine = 0.5 * ((rotation * target).sum(axis=2).sum(axis=1) - 1)
-    is_half_turn = cosine < -1 + 1e-12  # whose sine has no direction: any will start the search
-    sine[is_half_turn] = 1e-9 * rotation[is_half_turn, :, 0]
+    for row in np.flatnonzero(cosine < -1 + 1e-12):  # the sine of half a turn has no direction
+        along_axis = target[row] @ rotation[row].T + np.eye(3)
+        sine[row] = 1e-9 * along_axis[length(along_axis).argmax()]
     size = length(sine)
     return sine * (np.arctan2(size, cosine) / np.maximum(size, 1e-12))[:, None]
 

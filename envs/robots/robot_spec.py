@@ -83,11 +83,11 @@ def _keep_linkage(robot: Robot, spec: mujoco.MjSpec) -> None:
 def _bodies_tied_by(equality: mujoco.MjsEquality, spec: mujoco.MjSpec) -> set[str]:
     names = [name for name in (equality.name1, equality.name2) if name]
     if equality.type == mujoco.mjtEq.mjEQ_JOINT:
-        parts = map(spec.joint, names)
+        parts = [spec.joint(name) for name in names]
     elif equality.type == mujoco.mjtEq.mjEQ_TENDON:
-        parts = (wrap.target for name in names for wrap in spec.tendon(name).path if wrap.target)
+        parts = [wrap.target for name in names for wrap in spec.tendon(name).path if wrap.target]
     elif equality.objtype == mujoco.mjtObj.mjOBJ_SITE:
-        parts = map(spec.site, names)
+        parts = [spec.site(name) for name in names]
     else:
         return {equality.name1, equality.name2 or "world"}
     return {part.parent.name for part in parts}

@@ -83,6 +83,7 @@ def stop_grasps_creeping(spec: mujoco.MjSpec) -> None:
     """Friction gives way as a contact does, so an object would slide out from cushioned pads."""
     if spec.option.impratio == 1:  # and not as the scene or the robot has chosen
         spec.option.impratio = _FIRM_IMPRATIO
+        spec.option.cone = mujoco.mjtCone.mjCONE_ELLIPTIC  # a pyramid would harden contacts too
 
 
 def stop_creep(spec: mujoco.MjSpec) -> None:

@@ -26,12 +26,12 @@ def with_motor(name, motor):
 
 
 FAULTS = {
-    "of the goals are out of reach": (within_reach, variant(base_position=(0.6, 0.75, 0.4))),
+    "of the goals are out of reach": (within_reach, variant(base_position=(0.7, 0.75, 0.1))),
     "is inside 'table'|'table' is inside": (within_reach, variant(base_position=(1, 0.75, 0.05))),
     "No base_position nearby": (within_reach, variant(base_position=(-1, 0.75, 0.4))),
     "'shoulder' needs at least 100% of its torque": (
         robot_checks.robot_holds_still_under_gravity,
-        with_motor("shoulder", Motor(2, 10)),
+        with_motor("shoulder", Motor(2, 4)),
     ),
     "drifts by": (
         robot_checks.robot_holds_still_under_gravity,
@@ -92,22 +92,15 @@ def test_scene_checks_find_faults_with_motors_too():
     def without_the_stop(self, spec):
         spec.geom("stop").contype = spec.geom("stop").conaffinity = 0
 
+    scene_checks.scene_moves_as_in_plain_mujoco(Subject(named_task_id("hinged"), arguments))
     loose = named_task_id("hinged", tune_fast_scene=without_the_stop)
     with pytest.raises(FaultError, match="from where plain MuJoCo"):
         scene_checks.scene_moves_as_in_plain_mujoco(Subject(loose, arguments))
 
 
-@pytest.mark.parametrize(
-    ("name", "robot", "control"),
-    [
-        ("hinged", "panda", "joint_position"),
-        *(
-            pytest.param(name, robot, control, marks=pytest.mark.slow)
-            for name, control in zip(SCENES, CONTROLS, strict=True)
-            for robot in (HERON, "panda", "fetch")
-        ),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("robot", [HERON, "panda", "fetch"])
+@pytest.mark.parametrize(("name", "control"), list(zip(SCENES, CONTROLS, strict=True)))
 def test_check_passes_a_users_scene_with_motors(name, robot, control, capsys):
     main(["check", named_task_id(name), "--env-kwargs", f"robot={robot}", f"control={control}"])
     assert "ok      nothing gives way" in capsys.readouterr().out

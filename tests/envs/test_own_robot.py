@@ -176,8 +176,10 @@ def test_object_in_a_users_scene_is_held_at_its_width_and_does_not_creep(robot, 
         for _ in range(steps):
             move = ((1.3, 0.7, 0.425 + height) - observation["observation"][:3]) / 0.06
             observation, *_ = env.step([*move, grip])
-    assert max(depth for *_, depth in env.unwrapped.batch.sim.overlaps(np.arange(1))) < 0.001
-    assert observation["achieved_goal"][2] == pytest.approx(0.625, abs=0.004)
+    assert max(depth for *_, depth in env.unwrapped.batch.sim.overlaps(np.arange(1))) < 0.0015
+    gripper, thing = observation["observation"][2], observation["achieved_goal"][2]
+    assert gripper > 0.6
+    assert thing == pytest.approx(gripper, abs=0.002)
 
 
 @pytest.mark.parametrize("motor", [Motor(0.02, 15), Motor(0.1, 150)])

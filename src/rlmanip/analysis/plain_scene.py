@@ -27,6 +27,7 @@ class PlainScene:
                 spec.add_pair(geomname1=first, geomname2=second, **friction)
         stop_creep(spec)  # nor is it a fault that friction holds
         spec.option.timestep = min(_TIME_STEP, fast.opt.timestep)
+        spec.option.cone, spec.option.impratio = fast.opt.cone, fast.opt.impratio
         spec.option.integrator = fast.opt.integrator
         self.model = spec.compile()
 

@@ -125,7 +125,7 @@ def fingers_open_and_hold_a_block(subject: Subject) -> None:
 
     height = max(TABLE_TOP + _BLOCK_HEIGHT / 2, batch.task.lowest_grip)
     go(height, OPEN, 1)
-    go(height, SHUT, stroke_time + 0.5)
+    go(height, SHUT, 2 * stroke_time + 0.2)
     held_at = batch.robot.object_offset.copy()
     go(height + _LIFT, SHUT, 1.5)
     slip = length(batch.robot.object_offset - held_at)[0]

@@ -25,7 +25,8 @@ class Subject(NamedTuple):
 
     def make_task(self) -> Task:
         """The task alone, which exists even where its robot cannot start."""
-        arguments = making.find_spec(self.env_id).kwargs | dict(self.arguments)
+        arguments = dict(making.find_spec(self.env_id).kwargs)
+        arguments.update(self.arguments)
         task_class = load_task(arguments["task"])
         names = {field.name for field in dataclasses.fields(task_class)}
         return task_class(**{name: arguments[name] for name in names & arguments.keys()})
