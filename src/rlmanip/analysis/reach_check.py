@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from rlmanip.analysis.subject import FaultError, Subject
-from rlmanip.envs.geometry import DOWN, length
+from rlmanip.envs.geometry import DOWN, direction, length
 from rlmanip.envs.robots.description import PREFIX, is_robot_part
 from rlmanip.envs.robots.parts import posed
 from rlmanip.envs.sim.scene import scene_spec
@@ -15,6 +15,7 @@ from rlmanip.envs.task import Arrays, BatchRng, Task
 
 _STARTS = 100
 _MOST_MISSED = {"starts": 0.0, "objects": 0.03, "goals": 0.03}  # as shares
+_PUSHING_SLACK = 0.08  # m, that shut fingers can make up by leaning
 _DEEPEST = 0.005  # m
 _SHIFTS = sorted(  # m, of the base, from the least
     itertools.product(np.arange(-0.3, 0.31, 0.05), [0], np.arange(-0.4, 0.41, 0.1)),
@@ -111,16 +112,18 @@ def _poses_of(task: Task) -> dict[str, Arrays]:
     start = plain | task.sample_start(rng, {})
     poses = {"starts": start}
     with contextlib.suppress(NotImplementedError):
-        poses["objects"] = _above_the_table(start | task.ready_pose(start), task)
+        slack = 0 if task.arm.moves_fingers else _PUSHING_SLACK
+        poses["objects"] = _near(start | task.ready_pose(start), slack, task)
     is_carried = task.object_body is None or task.arm.moves_fingers
     if task.has_built_in_scene and is_carried and start["goal"].shape[1] == 3:
-        to_home = task.home - start["goal"]
-        slack = np.minimum(0.5 * task.tolerance / length(to_home), 1)[:, None]
-        near_enough = {"gripper_position": start["goal"] + slack * to_home}
-        poses["goals"] = _above_the_table(start | near_enough, task)
+        at_goal = start | {"gripper_position": start["goal"]}
+        poses["goals"] = _near(at_goal, task.tolerance / 2, task)
     return {kind: {name: each[name] for name in plain} for kind, each in poses.items()}
 
 
-def _above_the_table(pose: Arrays, task: Task) -> Arrays:
+def _near(pose: Arrays, slack: float, task: Task) -> Arrays:
+    """Up to `slack` metres nearer to home, and with the fingers clear of the table."""
+    to_home = task.home - pose["gripper_position"]
+    shift = direction(to_home) * np.minimum(length(to_home), slack)[:, None]
     lowest = (-np.inf, -np.inf, task.lowest_grip)
-    return pose | {"gripper_position": np.maximum(pose["gripper_position"], lowest)}
+    return pose | {"gripper_position": np.maximum(pose["gripper_position"] + shift, lowest)}
