@@ -27,6 +27,8 @@ _MOST_WRIST_LOAD = 0.42  # with more, the wrist alone is too slow for the time l
 _OFF_CENTRE = 0.02  # m; further out, the handle pries the fingers open
 _SAFE_YAW = 3.5  # rad, well inside the wrist's limit
 _STEP_ANGLE = 0.35  # rad, that the expert expects of a full action
+_PRYING = 0.03  # m, by which the fingers part for each radian that they twist on the handle
+_LOST_TWIST = 0.8  # rad, at which the expert takes a new grip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,13 +192,17 @@ class Valve(Task):
         outwards = np.hstack([np.cos(yaw + twist), np.sin(yaw + twist), 0 * yaw])
         offset = state["valve_offset"] + lever * outwards
 
-        lined_up = (length(offset[:, :2])[:, None] < 0.02) & (np.abs(twist) < 0.5)
+        is_over = length(offset[:, :2])[:, None] < 0.02
+        lined_up = is_over & (np.abs(twist) < 0.5)
         gap = state["finger_positions"].sum(axis=1, keepdims=True)
-        thickness = state.get("handle_thickness", self.handle_thickness)
-        if self.has_motors:  # whose fingers are slow to open
-            lined_up &= (gap > thickness + 0.01) | (offset[:, 2:] > -0.012)
+        width = state.get("handle_thickness", self.handle_thickness)
+        if self.has_motors:  # whose fingers are slow to open, and which a stiff valve pries apart
+            stays_down = is_over & (np.abs(twist) < _LOST_TWIST)
+            goes_down = lined_up & (gap > width + 0.01)
+            lined_up = np.where(offset[:, 2:] > -0.012, stays_down, goes_down)
+            width = width + _PRYING * np.abs(twist)
         around = lined_up & (np.abs(offset[:, 2:]) < 0.012)
-        holding = around & (gap < thickness + 0.012)
+        holding = around & (gap < width + 0.012)
         clear = offset[:, 2:] < -0.04
         move = offset + np.where(lined_up, 0, (0, 0, 0.06))
         move[:, :2] *= lined_up | clear
