@@ -27,9 +27,9 @@ def each_of(cases):
 
 
 def is_beyond_the_robot(task, arguments):
-    """Fetch is too slow for Slide's further goals. The stiffest valves pry real fingers open."""
-    is_too_slow = (task, arguments["robot"]) == ("Slide", "fetch")
-    return is_too_slow or arguments.get("split") == "held_out"
+    """Fetch is too slow for Slide's further goals, and the stiffest valves pry its fingers open."""
+    is_hard = task == "Slide" or arguments.get("split") == "held_out"
+    return is_hard and arguments["robot"] == "fetch"
 
 
 @each_of([case for case in SOME_CASES if not is_beyond_the_robot(*case)])
