@@ -15,6 +15,7 @@ from rlmanip.envs.control.choice import MOTOR_CONTROLLERS, check_control
 from rlmanip.envs.control.mocap import MocapController
 from rlmanip.envs.curriculum import Curriculum
 from rlmanip.envs.robots.arm import Arm
+from rlmanip.envs.robots.description import is_robot_part
 from rlmanip.envs.robots.fetch.stock import reference_model
 from rlmanip.envs.sim.model import fast_model
 from rlmanip.envs.sim.motor_model import motor_model
@@ -27,6 +28,7 @@ _MOCAP_MODELS = {"fast": fast_model, "reference": reference_model}
 _STATE_KEYS = {"setup", "physics", "fields", "has_started", "goal", "generators"}
 _SETUP_OF_0_1_0 = {"control": "mocap"}  # which its states leave out
 _DEEPEST_START_OVERLAP = 0.008  # m
+_DEEPEST_SELF_OVERLAP = 0.0005  # m. Links that push each other apart move the gripper much further
 
 
 class EpisodeBatch:
@@ -104,10 +106,11 @@ class EpisodeBatch:
         self.goal[ids] = start["goal"]
         self.has_started = True
 
-    def find_overlap(self, ids: np.ndarray) -> str | None:
+    def find_overlap(self, ids: np.ndarray, is_arm_strict: bool = False) -> str | None:
         """Describes the first two shapes that start too deep inside each other, if any do."""
         for first, second, depth in self.sim.overlaps(ids):
-            if depth > _DEEPEST_START_OVERLAP:
+            is_strict = is_arm_strict and is_robot_part(first) and is_robot_part(second)
+            if depth > (_DEEPEST_SELF_OVERLAP if is_strict else _DEEPEST_START_OVERLAP):
                 return f"{first!r} starts {1000 * depth:.0f} mm inside {second!r}"
         return None
 
@@ -172,7 +175,8 @@ class EpisodeBatch:
         before = self.get_state()
         try:
             self._start(ids, seeds, {name: rows[ids] for name, rows in given.items()})
-            if overlap := self.find_overlap(ids):
+            is_arm_strict = self.task.has_motors and "gripper_position" in given
+            if overlap := self.find_overlap(ids, is_arm_strict):
                 raise ValueError(f"with these reset options, {overlap}: keep them apart")
         except ValueError:
             self.set_state(before)

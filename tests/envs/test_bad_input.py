@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
 
-from helpers import SPARSE_IDS, VALVE, VARIANTS, assert_same, cases, part
+from helpers import SPARSE_IDS, VALVE, VARIANTS, assert_same, cases, has_motors, part
 
 PICK = "RLManip/FetchPickAndPlace-v0"
 
@@ -196,7 +196,8 @@ def test_gripper_starts_exactly_where_asked_or_is_refused(env_id):
         try:
             observation, _ = env.reset(options={"gripper_position": position})
         except ValueError as error:
-            assert "reach" in str(error)  # noqa: PT017
+            is_in_its_own_way = has_motors(env_id) and "inside 'robot0:" in str(error)
+            assert "reach" in str(error) or is_in_its_own_way  # noqa: PT017
             continue
         placed += 1
         np.testing.assert_allclose(observation["observation"][:3], position, atol=1e-4)
