@@ -61,9 +61,16 @@ class Mechanism:
 
     def add_to(self, scene: mujoco.MjSpec, offset: np.ndarray, is_simplified: bool) -> None:
         """Stand the robot in a scene, `offset` from its usual place."""
-        spec = self._simple_spec if is_simplified else self._full_spec
-        attach(scene, spec.copy(), PREFIX, offset)
+        spec = (self._simple_spec if is_simplified else self._full_spec).copy()
+        spec.option = mujoco.MjSpec().option
+        attach(scene, spec, PREFIX, offset)
         mounting.add_stand(scene, self.robot.base_position + offset)
+
+    def lend_friction_options(self, scene: mujoco.MjSpec) -> None:
+        """Those that its pads were modelled with, to a finished scene that has none of its own."""
+        if scene.option.cone == mujoco.mjtCone.mjCONE_PYRAMIDAL and scene.option.impratio == 1:
+            scene.option.cone = self._spec.option.cone
+            scene.option.impratio = self._spec.option.impratio
 
     def inverse_kinematics(
         self, position: np.ndarray, aim: np.ndarray, yaw: np.ndarray, guess: np.ndarray

@@ -58,6 +58,7 @@ def _drop_settings(spec: mujoco.MjSpec) -> None:
     plain.option.cone = spec.option.cone
     plain.option.impratio = spec.option.impratio
     spec.option, spec.visual, spec.stat = plain.option, plain.visual, plain.stat
+    spec.authored = plain.authored  # or else they would conflict with a scene's own
     spec.memory, spec.njmax, spec.nconmax = plain.memory, plain.njmax, plain.nconmax
     spec.compiler.fusestatic = False  # which would take the names of pads away
 

@@ -26,6 +26,8 @@ def scene_spec(task: Task, is_simplified: bool = False) -> mujoco.MjSpec:
     if task.scene:
         _attach(spec, mujoco.MjSpec.from_string(task.scene))
     task.build_scene(spec)
+    if task.has_motors:
+        task.mechanism.lend_friction_options(spec)
     specs.name_everything(spec)
     if task.object_body:
         check_names("object_body", [task.object_body], [body.name for body in spec.bodies])

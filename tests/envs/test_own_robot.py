@@ -20,7 +20,7 @@ from rlmanip import Motor
 from rlmanip.envs.rendering.visual_model import VisualModel
 from rlmanip.envs.robots.fetch import Fetch
 from rlmanip.envs.robots.panda import Panda
-from scenes import CUBE, task_id
+from scenes import CUBE, SCENES, task_id
 
 PICK = "RLManip/FetchPickAndPlace-v0"
 WRIST = '<joint name="wrist" range="-125 125"/>'
@@ -218,6 +218,14 @@ def test_subclass_of_a_built_in_robot_has_its_own_limits(base):
     first, last, _ = play(env, lambda _: np.eye(8)[6], steps=10)
     turned = part(env, last, "joint_positions") - part(env, first, "joint_positions")
     assert turned == pytest.approx(0.2 * np.eye(7)[6], abs=0.01)
+
+
+def test_scenes_options_overrule_the_robots():
+    robot = variant(added('<option gravity="0 0 -9" cone="elliptic" impratio="10"/>'))
+    own = '<option gravity="0 0 -1" cone="pyramidal" impratio="2"/>'
+    for env_id, expected in ((PICK, (-9.81, 1, 10)), (task_id(SCENES["light"], own), (-1, 0, 2))):
+        option = gymnasium.make(env_id, robot=robot).unwrapped.batch.sim.model.opt
+        assert (option.gravity[2], option.cone, option.impratio) == expected
 
 
 def test_copies_go_on_alike():
