@@ -47,6 +47,7 @@ _PRIED = 0.012  # m, by which a stiff handle may pry the fingers apart
 _SLIP = 0.007  # m off the handle, from where it turns more slowly, so that the arm catches up
 _LEAST_PACE = 0.3
 _ARC = 0.225  # rad, that it carries a lever round in a step of a full turning action
+_JOINT_MARGIN = 0.2  # rad from a joint's limit, within which the expert's aim gives way
 _WRIST_MARGIN = 0.3  # rad
 
 
@@ -267,11 +268,20 @@ class ValveTilted(Valve):
         stand_off = np.where(goes_in, np.maximum(height - _PLUNGE, 0), _HOVER)
         move = gain * (offset + stand_off * axis) + arc
         fingers = np.where(is_inside, -1, np.clip((0.03 - room) / 0.01, -1, 1))
-        return np.hstack([limit_norm(move / STEP_LENGTH), fingers, wrist, -axis])
+        return np.hstack([limit_norm(move / STEP_LENGTH), fingers, wrist, self._expert_aim(state)])
 
     @property
     def _excess_friction(self) -> float:
         return self.friction_torque * (self.breakaway_ratio - 1)
+
+    def _expert_aim(self, state: Arrays) -> np.ndarray:
+        """Along the stem, unless that would press a joint against its range's end."""
+        chain = self.mechanism.chain
+        positions = state["joint_positions"]
+        room = np.minimum(chain.high - positions, positions - chain.low)[:, :-1]
+        strain = np.maximum(1 - room.min(axis=1, keepdims=True) / _JOINT_MARGIN, 0)
+        present = state["tool_orientation"][:, :3]
+        return direction(strain * present - (1 - strain) * state["valve_axis"])
 
     def _check_wheel_fits(self) -> None:
         *_, width = handles.widths(self.handle_length, self.handle_thickness)
