@@ -147,14 +147,16 @@ class MotorController(Controller):
         robot = self.sensors
         return Posture(robot.joint_positions[rows], robot.joint_speeds[rows], robot.rotation[rows])
 
-    def _steadied(self, speeds: np.ndarray, rows: Ids) -> np.ndarray:
+    def _steadied(
+        self, speeds: np.ndarray, rows: Ids, asked_pace: np.ndarray | float = 1.0
+    ) -> np.ndarray:
         """Joint speeds within their limits, which also hold a slow arm up against a load.
 
         A velocity servo alone would give way to it for ever.
         """
         positions = self.sensors.joint_positions[rows]
         pace = np.abs(speeds / self._mechanism.speeds).max(axis=1, keepdims=True)
-        firmness = np.maximum(1 - pace / _CREEP, 0)
+        firmness = np.maximum(1 - np.minimum(pace, asked_pace) / _CREEP, 0)
         sag = firmness * self._firmness[rows] * (self._anchor[rows] - positions)
         low, high = self._tool.speed_bounds(positions)
         speeds = clip(speeds, low, high)

@@ -27,7 +27,11 @@ class ToolController(MotorController):
             action[:, 4:] = self._within_yaw_limit(action[:, 4:], rows)
         posture = self._posture(rows)
         twist = self._tool.aimed_twist(action, self._aim[rows], posture.rotation)
-        self._servos[rows] = self._steadied(self._tool.joint_speeds(twist, posture), rows)
+        # To keep its aim under a load, the arm moves too. That must not loosen its hold.
+        motion = np.abs(action)
+        motion[:, self.finger_action] = 0
+        speeds = self._tool.joint_speeds(twist, posture)
+        self._servos[rows] = self._steadied(speeds, rows, motion.max(axis=1, keepdims=True))
 
     def _within_yaw_limit(self, turn: np.ndarray, rows: Ids) -> np.ndarray:
         """Some wrists could turn for ever, but their yaw would wrap."""

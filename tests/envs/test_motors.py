@@ -39,10 +39,6 @@ BLOCK_WEIGHT = 2 * 9.81  # N
 IN_THE_AIR = {"gripper_position": (1.3, 0.75, 0.68)}
 COUNT = 7  # envs: one for each joint
 
-SINKING_TOOL = pytest.param(
-    "tool", marks=pytest.mark.xfail(strict=True, reason="keeping its aim loosens the joints' hold")
-)
-
 every_robot = pytest.mark.parametrize("robot", ROBOTS)
 every_control = pytest.mark.parametrize(
     ("robot", "control"), [*itertools.product(ROBOTS, CONTROLS)]
@@ -206,7 +202,7 @@ def test_arm_has_its_true_mass(robot):
 
 
 @every_robot
-@pytest.mark.parametrize("control", [SINKING_TOOL, *CONTROLS[1:-1]])  # "torque" bears no load
+@pytest.mark.parametrize("control", CONTROLS[:-1])  # "torque" bears no load
 def test_still_arm_holds_the_block_up_and_its_wrist_feels_the_weight(robot, control):
     envs = make(robot, control)
     first, _ = lift_the_block(envs)
