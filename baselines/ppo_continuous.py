@@ -4,6 +4,7 @@ python baselines/ppo_continuous.py --env-id RLManip/FetchValve-v0
 """
 
 import math
+import re
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, NamedTuple
 
@@ -86,9 +87,11 @@ class Args:
     """weight of the penalty on mean actions outside their bounds, where noise would not explore"""
     init_log_std: Annotated[float, Range(-10, 3)] = 0.1
     """log of the first exploration noise, for actions in [-1, 1]"""
+    bold_actions: tuple[int, ...] = ()
+    """indices of actions whose first noise is 1 instead, such as a real wrist's and fingers'"""
 
     aids: bool = True
-    """use the four training aids below; if not, only those that you name"""
+    """use the six training aids below; if not, only those that you name"""
     reward: Literal["sparse", "dense", "staged"] | None = "staged"
     """the reward to train on, in a goal env; None for the env's own, which evaluation uses"""
     curriculum: Literal["none", "thesis", "adaptive", "reverse"] = "thesis"
@@ -97,6 +100,12 @@ class Args:
     """cut training episodes to this length, so that few steps idle at the goal; 0 for whole ones"""
     goal_inputs: Literal["delta", "plain"] = "delta"
     """in a goal env, delta gives the networks the desired minus the achieved goal"""
+    unused_parts: tuple[str, ...] = ()
+    """parts of an RLManip env's observation_layout that the networks do not get"""
+    contact_coef: NonNegative = 0.0
+    """with motors, the reward lost for each 100 N of contact force above --gentle-force"""
+    gentle_force: NonNegative = 230.0
+    """the contact force that costs nothing, in N; the fingers' own grip counts too"""
     heading_scale: Annotated[float, Range(1e-6)] = 0.2
     """the distance from the goal, in m or rad, at which the heading input has faded to half"""
     stage_weights: tuple[float, float, float, float] = (6.0, 1.0, 1.0, 2.0)
@@ -164,6 +173,25 @@ PRESETS = {
         gamma=0.97, gae_lambda=0.85,
     ),
 }
+# With motors, for any robot. Joints matter to a policy only if it drives them.
+POSTURE = ("joint_positions", "joint_velocities", "tool_orientation", "last_action")
+MOTOR_VALVE = Args(
+    total_timesteps=300_000, num_envs=96, num_steps=22, episode_steps=22, num_minibatches=6,
+    update_epochs=6, hidden_size=64, lr_hold=0.4, std_lr_scale=0.2, init_log_std=-1.0,
+    bold_actions=(3, -1), smoothness_coef=0.1, stage_weights=(5.0, 1.5, 3.0, 1.0),
+    help_probability=0.7, unused_parts=POSTURE,
+)
+MOTOR_PRESETS = {
+    "Valve": MOTOR_VALVE,
+    "ValveTilted": replace(
+        MOTOR_VALVE, total_timesteps=400_000, init_log_std=-1.45, initial_gamma=0.8, gamma=0.93,
+        contact_coef=1.5,
+        unused_parts=(*POSTURE, "gripper_position", "valve_position", "valve_axis"),
+    ),
+    "Reach": replace(PRESETS["RLManip/FetchReach-v0"], unused_parts=POSTURE),
+    "Push": replace(PRESETS["RLManip/FetchPush-v0"], unused_parts=POSTURE),
+    "PickAndPlace": replace(PRESETS["RLManip/FetchPickAndPlace-v0"], unused_parts=POSTURE),
+}
 OWN_TASKS = replace(
     TABLETOP, total_timesteps=300_000, curriculum="none", episode_steps=0, heading_scale=0.1,
     smoothness_coef=0.3,
@@ -181,7 +209,33 @@ CURRICULUM_PACE = {"thesis": 1 / 2, "adaptive": 1 / 8, "reverse": 1 / 8}
 
 
 def defaults_for(args: Args, env: training.EnvInfo) -> Args:
-    return PRESETS.get(env.id, OWN_TASKS if env.is_task else OTHER_ENVS)
+    if env.control in (None, "mocap"):
+        return PRESETS.get(env.id, OWN_TASKS if env.is_task else OTHER_ENVS)
+    task = re.sub(r"^RLManip/(Fetch|Panda)|-v\d+$", "", env.id)
+    preset = MOTOR_PRESETS.get(task, MOTOR_VALVE if task.startswith("Valve") else OWN_TASKS)
+    if env.control in ("tool", "pose"):
+        return preset
+    wrist_and_fingers = (-2, -1) if preset.bold_actions else ()
+    return replace(preset, bold_actions=wrist_and_fingers, unused_parts=())
+
+
+class ContactPenalty(gymnasium.vector.VectorWrapper):
+    """It fades in once the task is learned: before that, a policy would learn to touch nothing."""
+
+    def __init__(self, env: gymnasium.vector.VectorEnv, args: Args, total_steps: int):
+        super().__init__(env)
+        self.args = args
+        self.fading = (0.25 * total_steps, 0.65 * total_steps)
+        self.steps = 0
+
+    def step(self, actions: np.ndarray) -> tuple:
+        observation, reward, terminated, truncated, info = self.env.step(actions)
+        if "peak_contact_force" not in info:
+            raise training.UsageError("--contact-coef needs an RLManip env with motors")
+        self.steps += self.num_envs
+        weight = np.interp(self.steps, self.fading, (0, self.args.contact_coef))
+        excess = np.clip((info["peak_contact_force"] - self.args.gentle_force) / 100, 0, 2)
+        return observation, reward - weight * excess, terminated, truncated, info
 
 
 def make_envs(args: Args, total_steps: int) -> training.Monitor:
@@ -199,6 +253,8 @@ def make_envs(args: Args, total_steps: int) -> training.Monitor:
         envs = vector.DenseReward(envs)
     elif args.reward == "sparse":
         envs = vector.SparseReward(envs)
+    if args.contact_coef:
+        envs = ContactPenalty(envs, args, total_steps)
     if args.action_delay:
         envs = vector.ActionDelay(envs, args.action_delay)
     if args.sensor_noise or args.sensor_bias:
@@ -276,23 +332,34 @@ class Agent(nn.Module):
         self.args = args
         self.space = envs.single_observation_space
         self.to_env = training.ActionScaling(envs.single_action_space)
-        input_size = features(training.as_tensors(envs.observation), self.space, args).shape[1]
+        width = features(training.as_tensors(envs.observation), self.space, args).shape[1]
+        unused = training.columns_of(envs, args.unused_parts)
+        self.columns = [column for column in range(width) if column not in unused]
+        input_size = len(self.columns)
         action_size = spaces.flatdim(envs.single_action_space)
         # The floor keeps an input that was constant in training from blowing up later.
         self.normalize = Normalizer(input_size, least_std=0.03)
         self.returns = Normalizer(1, least_std=1e-6)
         self.actor = mlp(input_size, action_size, args, output_gain=0.01)
         self.critic = mlp(input_size, 1, args, output_gain=0.1)
-        self.log_std = nn.Parameter(torch.full((action_size,), float(args.init_log_std)))
+        if not all(-action_size <= index < action_size for index in args.bold_actions):
+            raise training.UsageError(f"--bold-actions must be indices of {action_size} actions")
+        log_std = torch.full((action_size,), float(args.init_log_std))
+        log_std[list(args.bold_actions)] = 0.0
+        self.log_std = nn.Parameter(log_std)
 
     def forward(self, observation: Tensors) -> Tensor:
         """The deterministic policy, which is evaluated and saved."""
-        inputs = self.normalize(features(observation, self.space, self.args))
+        inputs = self.normalize(self.used_features(observation))
         return self.to_env(self.actor(inputs))
+
+    def used_features(self, observation: Tensors) -> Tensor:
+        rows = features(observation, self.space, self.args)
+        return rows[:, self.columns] if self.args.unused_parts else rows
 
     def inputs(self, observation: np.ndarray | dict) -> Tensor:
         device = next(self.parameters()).device
-        return features(training.as_tensors(observation, device), self.space, self.args)
+        return self.used_features(training.as_tensors(observation, device))
 
     def value(self, inputs: Tensor) -> Tensor:
         return self.critic(inputs).squeeze(1) * self.returns.std + self.returns.mean

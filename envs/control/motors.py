@@ -12,7 +12,7 @@ _SERVO_BAND = 0.25  # of the top speed: the error that gets full torque
 _ROTOR_TIME = 0.01  # s
 _LEAST_SERVO_RATE = 50.0  # 1/s, at which a joint with a heavy arm to move follows its command
 _FINGER_SPIN_UP_TIME = 0.016  # s
-_IMMOVABLE = 1e7
+_LOCKED_INERTIA, _LOCKED_DAMPING = 20.0, 1e8
 _HARD = (0.9999, 0.9999, 0.001, 0.5, 2)  # a `solimp`
 
 
@@ -91,10 +91,10 @@ def add_finger_motors(spec: mujoco.MjSpec, mechanism: Mechanism) -> None:
 
 
 def lock_fingers(spec: mujoco.MjSpec, mechanism: Mechanism) -> None:
-    """By their inertia, which costs the solver nothing."""
+    """By a damper, which costs the solver nothing. A huge inertia would loosen its tolerance."""
     for name in mechanism.gripper.driven:
         joint = spec.joint(PREFIX + name)
-        joint.armature = joint.damping[0] = _IMMOVABLE
+        joint.armature, joint.damping[0] = _LOCKED_INERTIA, _LOCKED_DAMPING
         joint.limited = mujoco.mjtLimited.mjLIMITED_FALSE
 
 

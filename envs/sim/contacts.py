@@ -34,11 +34,15 @@ def list_contacts(spec: mujoco.MjSpec) -> None:
     """Name the pairs of a built-in scene that can touch, which spares MuJoCo its search."""
     for pair in _add_pairs(spec, (*fetch.PADS, fetch.HAND)):
         if "table" in (pair.geomname1, pair.geomname2):
-            pair.solimp, pair.solref = _TABLE_SOLIMP, _TABLE_SOLREF
+            soften_table(pair)
         elif pair.geomname1 == fetch.HAND:
             pair.solimp = _PALM_SOLIMP
     for geom in spec.geoms:
         geom.contype = geom.conaffinity = 0
+
+
+def soften_table(pair: mujoco.MjsPair) -> None:
+    pair.solimp, pair.solref = _TABLE_SOLIMP, _TABLE_SOLREF
 
 
 def make_constraints_firm(spec: mujoco.MjSpec) -> None:

@@ -10,6 +10,7 @@ from rlmanip.envs.geometry import euler_angles, length
 from rlmanip.envs.robots.description import Box
 from rlmanip.envs.robots.fetch.stock import StockTask
 from rlmanip.envs.robots.sensors import RobotSensors
+from rlmanip.envs.sim.contacts import soften_table
 from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import Arrays, BatchRng, Bounds
 from rlmanip.envs.validation import check_number
@@ -52,7 +53,9 @@ class Tabletop(StockTask):
         )
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
-        if self.has_fitted_physics:
+        if self.has_built_in_scene and self.has_motors:
+            soften_table(spec.pair(f"table on {OBJECT}"))
+        if self.has_built_in_scene:
             spec.pair(f"table on {OBJECT}").margin = 0.00201  # how far it would sink in
 
     @property

@@ -156,11 +156,9 @@ class Valve(Task):
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
         """To reach the handle is also to leave the wrist enough room for the turn."""
         to_turn = (goal - achieved)[..., 0]
-        middle, room = self.wrist_room
-        final_yaw = features("gripper_yaw") + to_turn - middle
-        excess_yaw = np.maximum(np.abs(final_yaw) - min(room, _SAFE_YAW), 0)
+        error = features("reach_distance") + self._want_of_room(to_turn, features)
         return {
-            "reach": saturate(features("reach_distance") + 0.05 * excess_yaw, 0.15),
+            "reach": saturate(error, 0.15),
             "grasp": 1 - features("is_grasped"),
             "move": saturate(np.abs(to_turn), np.pi),
         }
@@ -229,6 +227,12 @@ class Valve(Task):
         mechanism = self.mechanism
         from_home = state["joint_positions"][:, -1:] - mechanism.home[-1]
         return middle + state["gripper_yaw"] - mechanism.yaw_per_wrist_angle * from_home
+
+    def _want_of_room(self, to_turn: np.ndarray, features: Features) -> np.ndarray:
+        """5 cm for each radian by which the rest of the turn would take the wrist too far."""
+        middle, room = self.wrist_room
+        final_yaw = features("gripper_yaw") + to_turn - middle
+        return 0.05 * np.maximum(np.abs(final_yaw) - min(room, _SAFE_YAW), 0)
 
     @property
     def _likely_friction(self) -> float:

@@ -13,6 +13,7 @@ from rlmanip.envs.geometry import (
     length,
     limit_norm,
     rotate,
+    saturate,
     sine_and_cosine,
     swing,
     swing_quaternion,
@@ -24,6 +25,7 @@ from rlmanip.envs.sim.physics import Physics
 from rlmanip.envs.task import STEP_LENGTH, Arrays, BatchRng, Bounds, Features, Varied
 from rlmanip.envs.tasks import valve_handles as handles
 from rlmanip.envs.tasks.valve import MOUNT, STEM, SUBSTEP, Valve, friction_solref
+from rlmanip.envs.tasks.valve_approach import approach_error
 from rlmanip.envs.tasks.valve_stand import add_stand, show_stand
 from rlmanip.envs.validation import check_choice, check_number, check_range, read_range
 from rlmanip.errors import UsageError
@@ -196,21 +198,22 @@ class ValveTilted(Valve):
         }
 
     def stage_features(self, state: Arrays, robot: RobotSensors) -> Arrays:
+        room = state["finger_positions"].sum(axis=1) - self._width(state["handle_kind"])[:, 0]
         return {
             "reach_distance": length(state["grip_offset"]),
-            "aim_error": length(state["stem_direction"] + (1, 0, 0)),
+            "approach_error": approach_error(state, room, length(robot.velocity) / self.dt),
             "gripper_yaw": state["gripper_yaw"][:, 0],
             "is_grasped": robot.is_grasping,
         }
 
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
-        """To reach the handle is also to point along its stem."""
-
-        def with_aim(name: str) -> np.ndarray:
-            extra = 0.1 * features("aim_error") if name == "reach_distance" else 0
-            return features(name) + extra
-
-        return super().stages(achieved, goal, with_aim)
+        to_turn = (goal - achieved)[..., 0]
+        error = features("approach_error") + self._want_of_room(to_turn, features)
+        return {
+            "reach": saturate(error, 0.08),
+            "grasp": 1 - features("is_grasped"),
+            "move": saturate(np.abs(to_turn), 1.5),
+        }
 
     def goal_marker(self, state: Arrays, goal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return state["valve_position"], swing_quaternion(state["valve_axis"], goal)

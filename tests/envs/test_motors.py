@@ -408,3 +408,14 @@ def test_reference_physics_has_the_meshes_and_ends_where_fast_physics_does(robot
             observation, _ = hold(envs, action)
         ends.append(part(envs, observation, "gripper_position"))
     np.testing.assert_allclose(*ends, atol=0.005)
+
+
+@pytest.mark.parametrize("task", ["Push", "Slide", "PickAndPlace"])
+def test_object_that_is_left_alone_lies_still(task):
+    envs = gymnasium.make_vec(f"RLManip/Fetch{task}-v0", 2, robot="panda")
+    envs.reset(seed=0)
+    poses = []
+    for _ in range(50):
+        envs.step(np.zeros(envs.action_space.shape))
+        poses.append(envs.batch.sim.qpos["object0:joint"][:, [0, 1, 2, 6]])  # its place and yaw
+    np.testing.assert_allclose(poses[-1], poses[5], atol=1e-4)

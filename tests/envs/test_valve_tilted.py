@@ -33,14 +33,11 @@ def twist_the_stem(envs, torques, steps):
     return sim.qpos[STEM][:, 0].copy(), sim.qvel[STEM][:, 0].copy()
 
 
-GRAZES_ITS_HEAD = pytest.mark.xfail(strict=True, reason="Fetch's upper arm, in 0.5% of starts")
-
-
 @pytest.mark.parametrize(
     ("env_id", "control", "resets"),
     [
         *itertools.product(IDS, ["pose", "tool"], [2]),
-        pytest.param(IDS[0], "pose", 50, marks=[pytest.mark.slow, GRAZES_ITS_HEAD]),
+        pytest.param(IDS[0], "pose", 50, marks=pytest.mark.slow),
         pytest.param(IDS[0], "tool", 50, marks=pytest.mark.slow),
         pytest.param(IDS[1], "pose", 50, marks=pytest.mark.slow),
         pytest.param(IDS[1], "tool", 50, marks=pytest.mark.slow),

@@ -35,7 +35,7 @@ class Fetch(Robot):
         "wrist_roll_joint": Motor(2.268, 7.36),
     }
     # With its elbow out to the side, the arm stays clear of the head and its wrist stays bent.
-    home = (-0.85, -0.3, 1.3, 1.55, -1.3, 1.5, -0.7)
+    home = (-0.87, -0.12, 1.53, 1.59, -1.45, 1.53, 0.72)
     tool_site = "grip"
     pads = ("r_gripper_finger_link", "l_gripper_finger_link")
     fingers = {"r_gripper_finger_joint": (0, 0.05), "l_gripper_finger_joint": (0, 0.05)}

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rlmanip.training.envs import EnvInfo as EnvInfo
     from rlmanip.training.envs import check_actions as check_actions
     from rlmanip.training.envs import check_observations as check_observations
+    from rlmanip.training.envs import columns_of as columns_of
     from rlmanip.training.evaluation import evaluate as evaluate
     from rlmanip.training.evaluation import training_seed as training_seed
     from rlmanip.training.flags import RunFlags as RunFlags
@@ -40,7 +41,7 @@ if TYPE_CHECKING:
 _NAMES_BY_MODULE = {
     "errors": ["UsageError"],
     "training.env_kwargs": ["EnvKwargs"],
-    "training.envs": ["EnvInfo", "check_actions", "check_observations"],
+    "training.envs": ["EnvInfo", "check_actions", "check_observations", "columns_of"],
     "training.evaluation": ["evaluate", "training_seed"],
     "training.flags": ["RunFlags", "env_spec", "main", "parse_args"],
     "training.imperfections": ["DelaySteps", "Deviations"],

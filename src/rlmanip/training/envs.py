@@ -8,7 +8,7 @@ import importlib
 import io
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -18,11 +18,12 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from rlmanip import wrappers
+from rlmanip.envs.validation import check_names
 from rlmanip.errors import UsageError, one_line
 from rlmanip.registration import VECTOR_ENTRY_POINT
 from rlmanip.training.episode_replay import EpisodeReplay
 from rlmanip.training.frozen_lake import check_is_one_lake, is_lake
-from rlmanip.wrappers.layers import time_limit
+from rlmanip.wrappers.layers import task_env, time_limit
 from rlmanip.wrappers.observations import array_space
 
 _STOCK_FETCH = re.compile(r"(Fetch(?:Reach|Push|Slide|PickAndPlace)(?:Dense)?)-v\d")
@@ -38,13 +39,14 @@ class EnvInfo(NamedTuple):
         id: without a module before it. A Dense twin has its sparse task's.
         is_task: whether it is an RLManip task, built in or the user's.
         has_table: whether it is FrozenLake, CliffWalking or Taxi, whose steps cost next to nothing.
-        reward_type: a task's own, or None.
+        reward_type, control: a task's own, or None.
     """
 
     id: str
     is_task: bool
     has_table: bool
     reward_type: str | None
+    control: str | None
     time_limit: int | None
     observation_space: spaces.Space
     action_space: spaces.Space
@@ -60,6 +62,7 @@ def describe_env(env_id: str, env_kwargs: Mapping[str, object]) -> EnvInfo:
             is_task=is_task(spec),
             has_table=has_table(spec, env_kwargs),
             reward_type=str(arguments.get("reward_type", "sparse")) if is_task(spec) else None,
+            control=task_env(envs, env_id).task.control_mode if is_task(spec) else None,
             time_limit=time_limit(envs),
             observation_space=envs.single_observation_space,
             action_space=envs.single_action_space,
@@ -202,6 +205,15 @@ def check_observations(envs: VectorEnv) -> None:
         array_space(space)
     except ValueError as error:
         raise UsageError(f"this script cannot read {_name(envs)}: {error}") from None
+
+
+def columns_of(envs: VectorEnv, parts: Collection[str]) -> set[int]:
+    """The entries of an RLManip env's "observation" that these parts of its layout take up."""
+    if not parts:
+        return set()
+    layout = task_env(envs, "a choice of the observation's parts").observation_layout
+    check_names("part of the observation", parts, layout)
+    return {column for name in parts for column in range(layout[name].start, layout[name].stop)}
 
 
 def _name(envs: VectorEnv) -> str:

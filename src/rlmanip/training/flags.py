@@ -36,6 +36,7 @@ _RELEASED_PPO = dict(
     heading_scale=0.02,
     stage_weights=(2.0, 0.5, 2.0, 1.0),
     help_probability=0.5,
+    bold_actions=(),
 )
 # The flags that are aids, in a script that has them: the value for off, and the aid's name.
 _AIDS = {
@@ -43,6 +44,8 @@ _AIDS = {
     "curriculum": ("none", "{} curriculum"),
     "episode_steps": (0, "{}-step episodes"),
     "goal_inputs": ("plain", "goal-delta inputs"),
+    "unused_parts": ((), "chosen inputs"),
+    "contact_coef": (0.0, "contact penalty"),
 }
 
 
