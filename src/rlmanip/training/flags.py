@@ -1,6 +1,5 @@
 """The flags that every script has, and how a script's command line is read."""
 
-import atexit
 import dataclasses
 import gc
 import json
@@ -105,9 +104,8 @@ def main[Args: ScriptArgs](
     defaults_for: Defaults[Args] | None = None,
 ) -> None:
     """Call `train` with `parse_args` of the command line. A `UsageError` ends it with one line."""
-    # Collections that walk through all of torch would add a second to the start and the exit.
+    # Collections that walk through all of torch would add a second to the start.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    atexit.register(gc.freeze)
     with command_line():
         train(parse_args(args_type, defaults_for))
 
