@@ -189,8 +189,16 @@ MOTOR_PRESETS = {
         unused_parts=(*POSTURE, "gripper_position", "valve_position", "valve_axis"),
     ),
     "Reach": replace(PRESETS["RLManip/FetchReach-v0"], unused_parts=POSTURE),
-    "Push": replace(PRESETS["RLManip/FetchPush-v0"], unused_parts=POSTURE),
-    "PickAndPlace": replace(PRESETS["RLManip/FetchPickAndPlace-v0"], unused_parts=POSTURE),
+    "Push": replace(
+        PRESETS["RLManip/FetchPush-v0"], total_timesteps=330_000, num_envs=96, num_steps=30,
+        episode_steps=30, update_epochs=8, init_log_std=-0.7, curriculum="thesis",
+        unused_parts=POSTURE,
+    ),
+    "PickAndPlace": replace(
+        TABLETOP, total_timesteps=280_000, num_envs=64, num_steps=30, episode_steps=30,
+        update_epochs=5, init_log_std=-0.9, bold_actions=(-1,), std_lr_scale=0.25,
+        stage_weights=(2.0, 1.0, 4.0, 1.0), help_probability=0.7, unused_parts=POSTURE,
+    ),
 }
 OWN_TASKS = replace(
     TABLETOP, total_timesteps=300_000, curriculum="none", episode_steps=0, heading_scale=0.1,
@@ -216,7 +224,8 @@ def defaults_for(args: Args, env: training.EnvInfo) -> Args:
     if env.control in ("tool", "pose"):
         return preset
     wrist_and_fingers = (-2, -1) if preset.bold_actions else ()
-    return replace(preset, bold_actions=wrist_and_fingers, unused_parts=())
+    unused = () if env.control == "torque" else ("joint_velocities", "last_action")
+    return replace(preset, bold_actions=wrist_and_fingers, unused_parts=unused)
 
 
 class ContactPenalty(gymnasium.vector.VectorWrapper):

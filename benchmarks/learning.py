@@ -1,7 +1,7 @@
-"""How soon a baseline solves each task. Runs go one at a time, so that their timings are clean.
+"""How soon a baseline solves each task. By default runs go one at a time, on every core.
 
 python benchmarks/learning.py [--script td3_her] [--tasks Valve CartPole-v1] [--seeds 1 2 3]
-                              [--flags="--reward dense"]
+                              [--flags="--reward dense"] [--workers 2]
 """
 
 import shlex
@@ -16,8 +16,16 @@ from tables import print_table
 
 _VALVES = ("Valve", "ValveGrasped", "ValveMultiTurn", "ValveRandomized")
 _FETCH = (*_VALVES, "Reach", "Push", "PickAndPlace", "Slide")
+_WITH_MOTORS = (
+    "ValveTilted",
+    "PandaValveTilted",
+    "PandaValve",
+    "PandaReach",
+    "PandaPush",
+    "PandaPickAndPlace",
+)
 TASKS = {
-    "ppo_continuous": _FETCH,
+    "ppo_continuous": (*_FETCH, *_WITH_MOTORS),
     "td3_her": _FETCH,
     "sac_her": ("Valve", "PickAndPlace"),
     "valve_vision": ("ValvePixels",),
@@ -39,12 +47,13 @@ def main(
     tasks: tuple[str, ...] = (),
     seeds: tuple[int, ...] = (1, 2, 3, 4, 5),
     flags: str = "",
+    workers: int = 1,
 ) -> None:
     def row(task: str) -> list[str]:
-        results = train(script, task, seeds, shlex.split(flags))
+        results = train(script, task, seeds, shlex.split(flags), workers=workers)
         mark = MARKS.get(task, 0.95)
         policies = [rlmanip.load_policy(result["folder"]) for result in results]
-        is_fetch = "Fetch" in results[0]["env_id"]
+        is_robot = results[0]["env_id"].startswith(("RLManip/Fetch", "RLManip/Panda"))
         steps, seconds = ([first_at(r, mark, key) for r in results] for key in ("step", "seconds"))
         whole, last = np.median([result["train_seconds"] for result in results]), results[-1]
         each = ", ".join(f"{step / 1000:,.{int(step < 1e4)}f}" for step in steps)
@@ -56,7 +65,7 @@ def main(
             f"**{np.median(seconds):.1f}**",
             f"{last['steps'] / 1000:,.0f}k, {whole:.0f} s",
             finals(results),
-            f"{max(map(action_change, policies)):.3f}" if is_fetch else "",
+            f"{max(map(action_change, policies)):.3f}" if is_robot else "",
         ]
 
     header = ["Task", "Aids", "Target", "Steps to target", "Seconds to target", "Whole run"]

@@ -39,8 +39,10 @@ def fixed_ppo_flags(task: str) -> list[str]:
 
 
 def env_id_of(task: str) -> str:
-    """A short name such as "Push" is a Fetch task."""
-    return task if "-v" in task else f"RLManip/Fetch{task}-v0"
+    """A short name such as "Push" is a Fetch task, and "PandaPush" a Panda's."""
+    if "-v" in task:
+        return task
+    return f"RLManip/{task}-v0" if task.startswith("Panda") else f"RLManip/Fetch{task}-v0"
 
 
 def train(

@@ -206,7 +206,7 @@ class Valve(Task):
         move[:, :2] *= lined_up | clear
 
         gain = self.expert_gain
-        effort = self._turning_effort(to_turn, _STEP_ANGLE, lever)
+        effort = self.turning_effort(to_turn, _STEP_ANGLE, lever)
         wrist = np.where(holding, effort, gain * twist * (lined_up | clear) / _STEP_ANGLE)
         sideways = outwards[:, [1, 0, 2]] * (-1, 1, 0)
         push = (lever > 0) * holding * effort * sideways
@@ -238,7 +238,7 @@ class Valve(Task):
     def _likely_friction(self) -> float:
         return self.friction_torque
 
-    def _turning_effort(
+    def turning_effort(
         self, to_turn: np.ndarray, step_angle: float, lever: float = 0.0
     ) -> np.ndarray:
         """The expert's wrist action, which also makes up for friction, `lever` m off the stem."""

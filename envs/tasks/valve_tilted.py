@@ -11,22 +11,21 @@ from rlmanip.envs.geometry import (
     DOWN,
     direction,
     length,
-    limit_norm,
     rotate,
     saturate,
     sine_and_cosine,
-    swing,
     swing_quaternion,
     wrap,
 )
 from rlmanip.envs.robots.arm import Arm
 from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.physics import Physics
-from rlmanip.envs.task import STEP_LENGTH, Arrays, BatchRng, Bounds, Features, Varied
+from rlmanip.envs.task import Arrays, BatchRng, Bounds, Features, Varied
 from rlmanip.envs.tasks import valve_handles as handles
 from rlmanip.envs.tasks.valve import MOUNT, STEM, SUBSTEP, Valve, friction_solref
 from rlmanip.envs.tasks.valve_approach import approach_error
 from rlmanip.envs.tasks.valve_stand import add_stand, show_stand
+from rlmanip.envs.tasks.valve_tilted_expert import HOVER, along_handle, tool_commands
 from rlmanip.envs.validation import check_choice, check_number, check_range, read_range
 from rlmanip.errors import UsageError
 
@@ -42,14 +41,6 @@ _MOST_START_TILT = np.pi / 3  # rad, of the gripper
 POST = "valve:post"
 _HINGE_DEPTH = 0.17  # m, behind the handle
 _SLIDING_SPEED = 0.5  # rad/s, at which friction has fallen from its break-away value
-_HOVER = 0.06  # m, from the handle
-_STEP_ANGLE = 0.3  # rad, that the expert expects of a full action
-_PLUNGE = 0.03  # m ahead, that it aims on its way in. A sudden start would throw the arm off line
-_PRIED = 0.012  # m, by which a stiff handle may pry the fingers apart
-_SLIP = 0.007  # m off the handle, from where it turns more slowly, so that the arm catches up
-_LEAST_PACE = 0.3
-_ARC = 0.225  # rad, that it carries a lever round in a step of a full turning action
-_JOINT_MARGIN = 0.2  # rad from a joint's limit, within which the expert's aim gives way
 _WRIST_MARGIN = 0.3  # rad
 
 
@@ -150,7 +141,7 @@ class ValveTilted(Valve):
         scatter = rng.uniform(-GRIPPER_SPREAD, GRIPPER_SPREAD, 3)
         if self.control_mode == "tool":  # which cannot swing the gripper, so it starts lined up
             aim = inwards
-            gripper = position - _HOVER * aim
+            gripper = position - HOVER * aim
             scatter = scatter / 2 - np.vecdot(scatter / 2, aim)[:, None] * aim
         return {
             "valve_position": position,
@@ -179,7 +170,7 @@ class ValveTilted(Valve):
         angle = sim.qpos[STEM]
         kind = sim.fields["geom_contype"][:, _solids(sim.model)].astype(float)
         offset = position - robot.position
-        along_handle = sim.body_matrix[self.object_body][:, ::3]
+        outwards = sim.body_matrix[self.object_body][:, ::3]
         to_tool = robot.rotation.mT
         yaw = robot.yaw
         return {
@@ -187,7 +178,7 @@ class ValveTilted(Valve):
             "valve_position": position,
             "valve_axis": axis,
             "stem_offset": rotate(to_tool, offset),
-            "grip_offset": rotate(to_tool, offset + self._grip_radius(kind) * along_handle),
+            "grip_offset": rotate(to_tool, offset + self.grip_radius(kind) * outwards),
             "stem_direction": rotate(to_tool, axis),
             "handle_kind": kind,
             "finger_positions": robot.fingers,
@@ -198,7 +189,7 @@ class ValveTilted(Valve):
         }
 
     def stage_features(self, state: Arrays, robot: RobotSensors) -> Arrays:
-        room = state["finger_positions"].sum(axis=1) - self._width(state["handle_kind"])[:, 0]
+        room = state["finger_positions"].sum(axis=1) - self.width(state["handle_kind"])[:, 0]
         return {
             "reach_distance": length(state["grip_offset"]),
             "approach_error": approach_error(state, room, length(robot.velocity) / self.dt),
@@ -224,20 +215,19 @@ class ValveTilted(Valve):
 
     def ready_pose(self, start: Arrays) -> Arrays:
         kind, angle = start["handle_kind"], start["valve_angle"]
-        outwards = np.hstack([np.cos(angle), np.sin(angle), 0 * angle]) * self._grip_radius(kind)
+        lever = self.grip_radius(kind) * along_handle(start["valve_axis"], angle)
         return {
-            "gripper_position": start["valve_position"]
-            + rotate(swing(start["valve_axis"]), outwards),
+            "gripper_position": start["valve_position"] + lever,
             "gripper_aim": -start["valve_axis"],
-            "gripper_yaw": self._grip_yaw(0 * angle, self.wrist_room[0], start, start["goal"]),
-            "gripper_opening": self._width(kind) / 2,
+            "gripper_yaw": self.grip_yaw(0 * angle, self.wrist_room[0], start, start["goal"]),
+            "gripper_opening": self.width(kind) / 2,
         }
 
     def ease(self, start: Arrays, amount: np.ndarray) -> Arrays:
         """At 2/3 the gripper hovers in front of the handle, lined up, and at 1 it holds it."""
         ready = self.ready_pose(start)
         cross = np.minimum(amount / (2 / 3), 1)
-        stand_off = _HOVER * np.minimum((1 - amount) / (1 / 3), 1)
+        stand_off = HOVER * np.minimum((1 - amount) / (1 / 3), 1)
         ready["gripper_position"] += stand_off * start["valve_axis"]
         opened = np.minimum(ready["gripper_opening"] + 0.015, self.mechanism.gripper.full_opening)
         ready["gripper_opening"] = np.where(amount < 1, opened, ready["gripper_opening"])
@@ -245,46 +235,11 @@ class ValveTilted(Valve):
         return start | eased | {"gripper_aim": direction(eased["gripper_aim"])}
 
     def expert(self, state: Arrays, goal: np.ndarray) -> np.ndarray:
-        """Line up in front of the handle, go in, grip, and turn about the stem."""
-        kind, axis, yaw = state["handle_kind"], state["valve_axis"], state["gripper_yaw"]
-        angle = state["valve_angle"]
-        outwards = rotate(swing(axis), np.hstack([np.cos(angle), np.sin(angle), 0 * angle]))
-        lever = self._grip_radius(kind) * outwards
-        offset = state["valve_position"] + lever - state["gripper_position"]
-        height = -np.vecdot(offset, axis)[:, None]
-        aside = length(offset + height * axis)[:, None]
-        twist = self._grip_yaw(yaw, self.wrist_middle(state), state, goal) - yaw
-        room = state["finger_positions"].sum(axis=1, keepdims=True) - self._width(kind)
-        aim_error = length(state["stem_direction"] + (1, 0, 0))[:, None]
-
-        is_inside = (height < 0.012) & (aside < 0.025)
-        is_lined_up = (aside < np.minimum(room / 2, 0.015)) & (np.abs(twist) < 0.3)
-        goes_in = is_inside | (is_lined_up & (aim_error < 0.25))
-        holds = is_inside & (room < _PRIED)
-
-        to_turn = goal - angle
-        gain = self.expert_gain
-        pace = np.clip(2 - length(offset)[:, None] / _SLIP, _LEAST_PACE, 1)
-        turn = pace * self._turning_effort(to_turn, _STEP_ANGLE)
-        wrist = np.where(holds, turn, np.clip(gain * twist / _STEP_ANGLE, -1, 1) * ~is_inside)
-        arc = holds * wrist * _ARC * np.cross(axis, lever)
-        stand_off = np.where(goes_in, np.maximum(height - _PLUNGE, 0), _HOVER)
-        move = gain * (offset + stand_off * axis) + arc
-        fingers = np.where(is_inside, -1, np.clip((0.03 - room) / 0.01, -1, 1))
-        return np.hstack([limit_norm(move / STEP_LENGTH), fingers, wrist, self._expert_aim(state)])
+        return tool_commands(self, state, goal)
 
     @property
     def _excess_friction(self) -> float:
         return self.friction_torque * (self.breakaway_ratio - 1)
-
-    def _expert_aim(self, state: Arrays) -> np.ndarray:
-        """Along the stem, unless that would press a joint against its range's end."""
-        chain = self.mechanism.chain
-        positions = state["joint_positions"]
-        room = np.minimum(chain.high - positions, positions - chain.low)[:, :-1]
-        strain = np.maximum(1 - room.min(axis=1, keepdims=True) / _JOINT_MARGIN, 0)
-        present = state["tool_orientation"][:, :3]
-        return direction(strain * present - (1 - strain) * state["valve_axis"])
 
     def _check_wheel_fits(self) -> None:
         *_, width = handles.widths(self.handle_length, self.handle_thickness)
@@ -295,13 +250,13 @@ class ValveTilted(Valve):
                 f"fingers open to {opening:g} m: shorten it, or choose another handle"
             )
 
-    def _grip_radius(self, kind: np.ndarray) -> np.ndarray:
+    def grip_radius(self, kind: np.ndarray) -> np.ndarray:
         return np.vecdot(kind, handles.grip_radii(self.handle_length))[:, None]
 
-    def _width(self, kind: np.ndarray) -> np.ndarray:
+    def width(self, kind: np.ndarray) -> np.ndarray:
         return np.vecdot(kind, handles.widths(self.handle_length, self.handle_thickness))[:, None]
 
-    def _grip_yaw(
+    def grip_yaw(
         self, yaw: np.ndarray, middle: np.ndarray | float, valve: Arrays, goal: np.ndarray
     ) -> np.ndarray:
         """The nearest yaw that fits the handle and leaves the wrist room for the whole turn."""
