@@ -173,19 +173,19 @@ PRESETS = {
         gamma=0.97, gae_lambda=0.85,
     ),
 }
-# With motors, for any robot. Joints matter to a policy only if it drives them.
+# With motors, by task, for any robot. Joints matter to a policy only if it drives them.
 POSTURE = ("joint_positions", "joint_velocities", "tool_orientation", "last_action")
 MOTOR_VALVE = Args(
-    total_timesteps=300_000, num_envs=96, num_steps=22, episode_steps=22, num_minibatches=6,
+    total_timesteps=240_000, num_envs=96, num_steps=22, episode_steps=22, num_minibatches=6,
     update_epochs=6, hidden_size=64, lr_hold=0.4, std_lr_scale=0.2, init_log_std=-1.0,
-    bold_actions=(3, -1), smoothness_coef=0.1, stage_weights=(5.0, 1.5, 3.0, 1.0),
-    help_probability=0.7, unused_parts=POSTURE,
+    bold_actions=(3, -1), smoothness_coef=0.4, stage_weights=(5.0, 1.5, 3.0, 1.0),
+    help_probability=0.7, unused_parts=POSTURE, contact_coef=0.5, gentle_force=260.0,
 )
 MOTOR_PRESETS = {
-    "Valve": MOTOR_VALVE,
+    **dict.fromkeys(("Valve", "ValveGrasped", "ValveRandomized"), MOTOR_VALVE),
     "ValveTilted": replace(
         MOTOR_VALVE, total_timesteps=400_000, init_log_std=-1.45, initial_gamma=0.8, gamma=0.93,
-        contact_coef=1.5,
+        smoothness_coef=0.1, contact_coef=1.5, gentle_force=230.0,
         unused_parts=(*POSTURE, "gripper_position", "valve_position", "valve_axis"),
     ),
     "Reach": replace(PRESETS["RLManip/FetchReach-v0"], unused_parts=POSTURE),
@@ -195,9 +195,9 @@ MOTOR_PRESETS = {
         unused_parts=POSTURE,
     ),
     "PickAndPlace": replace(
-        TABLETOP, total_timesteps=280_000, num_envs=64, num_steps=30, episode_steps=30,
+        TABLETOP, total_timesteps=320_000, num_envs=64, num_steps=30, episode_steps=30,
         update_epochs=5, init_log_std=-0.9, bold_actions=(-1,), std_lr_scale=0.25,
-        stage_weights=(2.0, 1.0, 4.0, 1.0), help_probability=0.7, unused_parts=POSTURE,
+        stage_weights=(3.0, 1.0, 4.0, 1.0), help_probability=0.55, unused_parts=POSTURE,
     ),
 }
 OWN_TASKS = replace(
@@ -220,12 +220,15 @@ def defaults_for(args: Args, env: training.EnvInfo) -> Args:
     if env.control in (None, "mocap"):
         return PRESETS.get(env.id, OWN_TASKS if env.is_task else OTHER_ENVS)
     task = re.sub(r"^RLManip/(Fetch|Panda)|-v\d+$", "", env.id)
-    preset = MOTOR_PRESETS.get(task, MOTOR_VALVE if task.startswith("Valve") else OWN_TASKS)
+    preset = MOTOR_PRESETS.get(task) or PRESETS.get(f"RLManip/Fetch{task}-v0", OWN_TASKS)
     if env.control in ("tool", "pose"):
         return preset
-    wrist_and_fingers = (-2, -1) if preset.bold_actions else ()
-    unused = () if env.control == "torque" else ("joint_velocities", "last_action")
-    return replace(preset, bold_actions=wrist_and_fingers, unused_parts=unused)
+    return replace(  # to drive the joints, a policy must also learn the arm's kinematics
+        preset,
+        total_timesteps=2 * preset.total_timesteps,
+        bold_actions=(-2, -1) if preset.bold_actions else (),
+        unused_parts=() if env.control == "torque" else ("joint_velocities", "last_action"),
+    )
 
 
 class ContactPenalty(gymnasium.vector.VectorWrapper):
@@ -233,14 +236,14 @@ class ContactPenalty(gymnasium.vector.VectorWrapper):
 
     def __init__(self, env: gymnasium.vector.VectorEnv, args: Args, total_steps: int):
         super().__init__(env)
+        if "joint_positions" not in getattr(env.unwrapped, "observation_layout", ()):
+            raise training.UsageError("--contact-coef needs an RLManip env with motors")
         self.args = args
         self.fading = (0.25 * total_steps, 0.65 * total_steps)
         self.steps = 0
 
     def step(self, actions: np.ndarray) -> tuple:
         observation, reward, terminated, truncated, info = self.env.step(actions)
-        if "peak_contact_force" not in info:
-            raise training.UsageError("--contact-coef needs an RLManip env with motors")
         self.steps += self.num_envs
         weight = np.interp(self.steps, self.fading, (0, self.args.contact_coef))
         excess = np.clip((info["peak_contact_force"] - self.args.gentle_force) / 100, 0, 2)

@@ -1,4 +1,4 @@
-"""Trains the policies that ship in assets/policies: each script's default flags, and seed 1.
+"""Trains the policies that ship in assets/policies, with seed 1.
 
 python benchmarks/policies.py [--tasks Valve Push]
 """
@@ -11,15 +11,27 @@ from rlmanip.policy import FILE_NAME, shipped_path
 from runs import finals, train
 from tables import print_table
 
-SCRIPTS = dict.fromkeys(
-    ("Reach", "Push", "PickAndPlace", "Valve", "ValveGrasped", "ValveMultiTurn", "ValveRandomized"),
-    "ppo_continuous",
-) | {"Slide": "td3_her"}
+_VALVES = ("Valve", "ValveGrasped", "ValveMultiTurn", "ValveRandomized", "ValveTilted")
+_PANDA = ("PandaReach", "PandaPush", "PandaPickAndPlace", "PandaValve", "PandaValveTilted")
+SCRIPTS = dict.fromkeys(("Reach", "Push", "PickAndPlace", *_VALVES, *_PANDA), "ppo_continuous")
+SCRIPTS["Slide"] = "td3_her"
+
+# ValveTilted's policies also learn to bear late actions and imprecise sensors.
+_ROBUST = (
+    "--action-delay 0 1 --sensor-noise m=0.003 rad=0.02 --total-timesteps 1200000 "
+    "--episode-steps 32 --num-steps 32 --gamma 0.95 --update-epochs 4 --std-lr-scale 0.1 "
+    "--unused-parts joint_positions joint_velocities tool_orientation gripper_position "
+    "valve_position valve_axis --contact-coef 3"
+)
+FLAGS = {
+    "ValveTilted": f"{_ROBUST} --gentle-force 185",
+    "PandaValveTilted": f"{_ROBUST} --gentle-force 220",  # whose grip alone counts as 140 N
+}
 
 
 def ship(task: str) -> list[str]:
-    (result,) = train(SCRIPTS[task], task, [1])
-    target = shipped_path(f"Fetch{task}-v0")
+    (result,) = train(SCRIPTS[task], task, [1], FLAGS.get(task, "").split())
+    target = shipped_path(result["env_id"].removeprefix("RLManip/"))
     target.parent.mkdir(exist_ok=True)
     shutil.copyfile(result["folder"] / FILE_NAME, target)
     return [task, f"`{SCRIPTS[task]}`", finals([result]), f"{target.stat().st_size / 1000:.0f}"]

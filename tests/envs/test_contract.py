@@ -32,6 +32,7 @@ from policies import SCRIPTS
 from rest import action_change
 from rlmanip import wrappers
 from rlmanip.envs.curriculum import KINDS
+from runs import env_id_of
 
 ENVS, TASKS = IDS + VARIANTS, SPARSE_IDS + VARIANTS
 REFERENCE_IDS = [env_id for env_id in TASKS if has_motors(env_id) or "Valve" not in env_id]
@@ -402,4 +403,4 @@ def test_shipped_policy_succeeds(env_id):
 
 @pytest.mark.parametrize("task", [task for task in SCRIPTS if SCRIPTS[task] == "ppo_continuous"])
 def test_shipped_ppo_policy_comes_to_rest(task):
-    assert action_change(rlmanip.load_policy(f"RLManip/Fetch{task}-v0"), 100) <= 0.1
+    assert action_change(rlmanip.load_policy(env_id_of(task)), 100) <= 0.1

@@ -4,6 +4,7 @@ import importlib
 import json
 from unittest import mock
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -125,3 +126,48 @@ def test_valve_vision_has_no_flag_that_it_would_ignore(line, capsys):
     with pytest.raises(SystemExit):
         run_script("valve_vision", *line.split())
     assert "Unrecognized" in "".join(capsys.readouterr())
+
+
+TILTED = "RLManip/PandaValveTilted-v0"
+
+
+def test_unused_parts_do_not_reach_the_saved_policy(tmp_path):
+    result, envs, steps = train("ppo_continuous", f"--env-id {TILTED}", tmp_path)
+    assert {"chosen inputs", "contact penalty"} <= set(result["aids"])
+    policy, observation = rlmanip.load_policy(tmp_path), steps[0][0]
+    for part, is_used in (("joint_positions", False), ("grip_offset", True)):
+        changed = observation | {"observation": observation["observation"].copy()}
+        changed["observation"][:, envs.unwrapped.observation_layout[part]] += 0.05
+        assert (policy(changed) != policy(observation)).any() == is_used
+
+
+def test_contact_penalty_fades_in_and_spares_gentle_contact():
+    ppo = importlib.import_module("ppo_continuous")
+    envs = gymnasium.make_vec("RLManip/PandaReach-v0", 2)
+    penalised = ppo.ContactPenalty(envs, ppo.Args(contact_coef=3, gentle_force=100), total_steps=80)
+    penalised.reset(seed=0)
+    down_and_idle = np.array([[0, 0, -1, 0], [0, 0, 0, 0]])
+    for step in range(1, 31):
+        observation, reward, _, _, info = penalised.step(down_and_idle)
+        plain = envs.compute_reward(observation["achieved_goal"], observation["desired_goal"])
+        excess = np.clip(info["peak_contact_force"] / 100 - 1, 0, 2)
+        weight = 3 * np.clip((step - 10) / 16, 0, 1)
+        np.testing.assert_allclose(plain - reward, weight * excess, atol=1e-12)
+    assert plain[0] - reward[0] > 0.1
+    assert plain[1] == reward[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f"--env-id {VALVE} --contact-coef 1", "needs an RLManip env with motors"),
+        (f"--env-id {TILTED} --unused-parts joint_position", "Did you mean 'joint_positions'"),
+        (f"--env-id {TILTED} --bold-actions 7", "indices of 7 actions"),
+        (f"--env-id {TILTED} --no-aids --gentle-force 100", "needs --contact-coef"),
+        ("--env-id Pendulum-v1 --unused-parts angle", "RLManip"),
+    ],
+)
+def test_ppo_refuses_motor_flags_that_do_not_fit(line, message, tmp_path):
+    with pytest.raises(SystemExit, match=message):
+        run_script("ppo_continuous", "--run-dir", tmp_path / "run", *line.split())
+    assert not list(tmp_path.iterdir())

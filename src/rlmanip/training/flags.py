@@ -46,6 +46,7 @@ _AIDS = {
     "unused_parts": ((), "chosen inputs"),
     "contact_coef": (0.0, "contact penalty"),
 }
+_SETTINGS_OF_AIDS = {"gentle_force": "contact_coef"}
 
 
 @tyro.conf.configure(tyro.conf.OmitArgPrefixes)
@@ -137,6 +138,10 @@ def parse_args[Args: ScriptArgs](
     args = tyro.cli(args_type, args=words, default=defaults)
     args.env_kwargs = env_kwargs
     check_ranges(args)
+    for flag, aid in _SETTINGS_OF_AIDS.items():
+        is_typed = getattr(args, flag, None) != getattr(defaults, flag, None)
+        if is_typed and getattr(args, aid) == _AIDS[aid][0]:
+            raise UsageError(f"{_spelled(flag)} needs {_spelled(aid)}, which is off")
     if getattr(args, "goal_inputs", None) == "delta" and not _is_goal_env(env):
         raise UsageError(f"--goal-inputs delta needs a goal env, which {args.env_id} is not")
     return args
@@ -164,6 +169,10 @@ def aids_of(args: ScriptArgs, env: EnvInfo) -> list[str]:
         if applies and value not in (off, env.reward_type):
             aids.append(name.format(value))
     return aids
+
+
+def _spelled(flag: str) -> str:
+    return "--" + flag.replace("_", "-")
 
 
 def _is_goal_env(env: EnvInfo) -> bool:
@@ -240,6 +249,6 @@ def _check_same_flags(config: Mapping, saved: Mapping) -> None:
         is_longer = flag in LENGTH_FLAGS and saved[flag] and (value is None or value > saved[flag])
         if value != saved[flag] and not (flag in FREE_FLAGS or is_longer):
             raise UsageError(
-                f"the run in {config['run_dir']} has --{flag.replace('_', '-')} {saved[flag]}, "
+                f"the run in {config['run_dir']} has {_spelled(flag)} {saved[flag]}, "
                 f"not {value}: it can only be resumed with its own flags, or for longer"
             )
