@@ -418,4 +418,4 @@ def test_object_that_is_left_alone_lies_still(task):
     for _ in range(50):
         envs.step(np.zeros(envs.action_space.shape))
         poses.append(envs.batch.sim.qpos["object0:joint"][:, [0, 1, 2, 6]])  # its place and yaw
-    np.testing.assert_allclose(poses[-1], poses[5], atol=1e-4)
+    np.testing.assert_allclose(poses[-1], poses[20], atol=1e-4)  # the puck settles slowly

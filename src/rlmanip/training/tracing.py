@@ -234,8 +234,8 @@ def _quiet() -> Iterator[None]:
         with (
             warnings.catch_warnings(action="ignore"),
             contextlib.redirect_stderr(io.StringIO()),
-            # At an operator that tracing does not know, this prints the whole graph, from C++.
-            mock.patch.object(torch._C, "_jit_onnx_log", create=True),
+            # With its log on, tracing prints the whole graph at an operator that it does not know.
+            mock.patch.object(torch._C, "_jit_set_onnx_log_enabled", create=True),
         ):
             yield
     finally:
