@@ -190,7 +190,7 @@ MOTOR_PRESETS = {
     ),
     "Reach": replace(PRESETS["RLManip/FetchReach-v0"], unused_parts=POSTURE),
     "Push": replace(
-        PRESETS["RLManip/FetchPush-v0"], total_timesteps=330_000, num_envs=96, num_steps=30,
+        PRESETS["RLManip/FetchPush-v0"], total_timesteps=480_000, num_envs=96, num_steps=30,
         episode_steps=30, update_epochs=8, init_log_std=-0.7, curriculum="thesis",
         unused_parts=POSTURE,
     ),
