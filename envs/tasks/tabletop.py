@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 
 from rlmanip.envs.geometry import euler_angles, length
-from rlmanip.envs.robots.description import Box
+from rlmanip.envs.robots.description import Box, is_robot_part
 from rlmanip.envs.robots.fetch.stock import StockTask
 from rlmanip.envs.robots.sensors import RobotSensors
 from rlmanip.envs.sim.contacts import soften_table
@@ -19,6 +19,7 @@ OBJECT = "object0"
 OBJECT_JOINT = "object0:joint"
 CLEARANCE = 0.1  # m, the least distance from the object to the gripper's home
 _CANDIDATES = 64
+_FIRM_GRASP = 0.99  # an impedance. With softer pads, the heavy block would creep out of them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,10 +54,16 @@ class Tabletop(StockTask):
         )
 
     def tune_fast_scene(self, spec: mujoco.MjSpec) -> None:
-        if self.has_built_in_scene and self.has_motors:
-            soften_table(spec.pair(f"table on {OBJECT}"))
-        if self.has_built_in_scene:
-            spec.pair(f"table on {OBJECT}").margin = 0.00201  # how far it would sink in
+        if not self.has_built_in_scene:
+            return
+        on_table = spec.pair(f"table on {OBJECT}")
+        on_table.margin = 0.00201  # how far it would sink in
+        if not self.has_motors:
+            return
+        soften_table(on_table)
+        for pair in spec.pairs if self.arm.moves_fingers else ():
+            if pair.geomname2 == OBJECT and is_robot_part(pair.geomname1):
+                pair.solimp[0] = _FIRM_GRASP
 
     @property
     def option_bounds(self) -> dict[str, Bounds]:

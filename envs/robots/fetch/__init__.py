@@ -60,6 +60,7 @@ class Fetch(Robot):
         return spec
 
     def simplify(self, spec: mujoco.MjSpec) -> None:
-        use_primitives(spec, SHAPES)
+        spec.body("torso_lift_link").add_geom(name="bracket")  # which carries the shoulder
+        use_primitives(spec, SHAPES | {"bracket": Cuboid((0.11, 0, 0.25), (0.055, 0.052, 0.09))})
         for name in (*_HIDDEN_PARTS, "wrist_roll_link"):  # inside those shapes, or out of reach
             spec.delete(spec.geom(name))
