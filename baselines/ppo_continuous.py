@@ -183,9 +183,11 @@ MOTOR_VALVE = Args(
 )
 MOTOR_PRESETS = {
     **dict.fromkeys(("Valve", "ValveGrasped", "ValveRandomized"), MOTOR_VALVE),
-    "ValveTilted": replace(
-        MOTOR_VALVE, total_timesteps=400_000, init_log_std=-1.45, initial_gamma=0.8, gamma=0.93,
-        smoothness_coef=0.1, contact_coef=1.5, gentle_force=230.0,
+    "ValveTilted": replace(  # with less help or reward for it, some seeds never grip the wheel
+        MOTOR_VALVE, total_timesteps=500_000, num_envs=84, num_steps=26, episode_steps=26,
+        init_log_std=-1.45, initial_gamma=0.9, gamma=0.94, smoothness_coef=0.1,
+        help_probability=0.8, stage_weights=(5.0, 3.0, 4.0, 1.0), contact_coef=1.0,
+        gentle_force=230.0,
         unused_parts=(*POSTURE, "gripper_position", "valve_position", "valve_axis"),
     ),
     "Reach": replace(PRESETS["RLManip/FetchReach-v0"], unused_parts=POSTURE),

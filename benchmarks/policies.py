@@ -19,7 +19,7 @@ SCRIPTS["Slide"] = "td3_her"
 # ValveTilted's policies also learn to bear late actions and imprecise sensors.
 _ROBUST = (
     "--action-delay 0 1 --sensor-noise m=0.003 rad=0.02 --total-timesteps 1200000 "
-    "--episode-steps 32 --num-steps 32 --gamma 0.95 --update-epochs 4 --std-lr-scale 0.1 "
+    "--num-envs 96 --episode-steps 32 --num-steps 32 --update-epochs 4 --std-lr-scale 0.1 "
     "--unused-parts joint_positions joint_velocities tool_orientation gripper_position "
     "valve_position valve_axis --contact-coef 3"
 )

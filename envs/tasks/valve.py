@@ -228,11 +228,13 @@ class Valve(Task):
         from_home = state["joint_positions"][:, -1:] - mechanism.home[-1]
         return middle + state["gripper_yaw"] - mechanism.yaw_per_wrist_angle * from_home
 
-    def _want_of_room(self, to_turn: np.ndarray, features: Features) -> np.ndarray:
+    def _want_of_room(
+        self, to_turn: np.ndarray, features: Features, margin: float = 0.0
+    ) -> np.ndarray:
         """5 cm for each radian by which the rest of the turn would take the wrist too far."""
         middle, room = self.wrist_room
         final_yaw = features("gripper_yaw") + to_turn - middle
-        return 0.05 * np.maximum(np.abs(final_yaw) - min(room, _SAFE_YAW), 0)
+        return 0.05 * np.maximum(np.abs(final_yaw) - min(room - margin, _SAFE_YAW), 0)
 
     @property
     def _likely_friction(self) -> float:

@@ -41,7 +41,7 @@ _MOST_START_TILT = np.pi / 3  # rad, of the gripper
 POST = "valve:post"
 _HINGE_DEPTH = 0.17  # m, behind the handle
 _SLIDING_SPEED = 0.5  # rad/s, at which friction has fallen from its break-away value
-_WRIST_MARGIN = 0.3  # rad
+_WRIST_MARGIN = 0.3  # rad, since the wrist's range of yaw shifts with the arm's posture
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,6 +190,7 @@ class ValveTilted(Valve):
 
     def stage_features(self, state: Arrays, robot: RobotSensors) -> Arrays:
         room = state["finger_positions"].sum(axis=1) - self.width(state["handle_kind"])[:, 0]
+        room = np.where(robot.is_grasping, np.inf, room)  # fingers that hold it are wide enough
         return {
             "reach_distance": length(state["grip_offset"]),
             "approach_error": approach_error(state, room, length(robot.velocity) / self.dt),
@@ -199,7 +200,9 @@ class ValveTilted(Valve):
 
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
         to_turn = (goal - achieved)[..., 0]
-        error = features("approach_error") + self._want_of_room(to_turn, features)
+        error = features("approach_error") + 2 * self._want_of_room(
+            to_turn, features, _WRIST_MARGIN
+        )
         return {
             "reach": saturate(error, 0.08),
             "grasp": 1 - features("is_grasped"),
