@@ -68,7 +68,7 @@ def test_shaken_block_is_kept():
 
 def depth_limit(robot, contact):
     if robot == "fetch" and contact in ("arm into robot's body", "gripper into robot's body"):
-        return 100, 90  # fast physics leaves the shoulder's bracket out
+        return 100, 90  # its torso's hull spans the space around the shoulder's bracket
     return 35, 15
 
 
