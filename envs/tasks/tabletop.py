@@ -61,7 +61,9 @@ class Tabletop(StockTask):
         if not self.has_motors:
             return
         soften_table(on_table)
-        for pair in spec.pairs if self.arm.moves_fingers else ():
+        if not self.arm.moves_fingers:
+            return
+        for pair in spec.pairs:
             if pair.geomname2 == OBJECT and is_robot_part(pair.geomname1):
                 pair.solimp[0] = _FIRM_GRASP
 

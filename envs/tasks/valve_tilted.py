@@ -190,19 +190,19 @@ class ValveTilted(Valve):
 
     def stage_features(self, state: Arrays, robot: RobotSensors) -> Arrays:
         room = state["finger_positions"].sum(axis=1) - self.width(state["handle_kind"])[:, 0]
-        room = np.where(robot.is_grasping, np.inf, room)  # fingers that hold it are wide enough
+        is_grasped = robot.is_grasping
+        room = np.where(is_grasped, np.inf, room)  # fingers that hold it are wide enough
         return {
             "reach_distance": length(state["grip_offset"]),
             "approach_error": approach_error(state, room, length(robot.velocity) / self.dt),
             "gripper_yaw": state["gripper_yaw"][:, 0],
-            "is_grasped": robot.is_grasping,
+            "is_grasped": is_grasped,
         }
 
     def stages(self, achieved: np.ndarray, goal: np.ndarray, features: Features) -> Arrays:
         to_turn = (goal - achieved)[..., 0]
-        error = features("approach_error") + 2 * self._want_of_room(
-            to_turn, features, _WRIST_MARGIN
-        )
+        want_of_room = self._want_of_room(to_turn, features, _WRIST_MARGIN)
+        error = features("approach_error") + 2 * want_of_room
         return {
             "reach": saturate(error, 0.08),
             "grasp": 1 - features("is_grasped"),

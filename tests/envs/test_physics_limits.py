@@ -67,9 +67,11 @@ def test_shaken_block_is_kept():
 
 
 def depth_limit(robot, contact):
-    if robot == "fetch" and contact in ("arm into robot's body", "gripper into robot's body"):
-        return 100, 90  # its torso's hull spans the space around the shoulder's bracket
-    return 35, 15
+    if robot != "fetch":
+        return 35, 15
+    # Its torso's hull spans the space around the shoulder's bracket.
+    in_the_hull = {"arm into robot's body": (50, 35), "gripper into robot's body": (100, 90)}
+    return in_the_hull.get(contact, (35, 15))
 
 
 def check_depths(robot, control, task, num_envs):
